@@ -1,0 +1,1 @@
+"""Halide's language in pure Python, compiled to readable C99."""

@@ -1,0 +1,1 @@
+"""Questions about expressions: bounds, proofs, direction, associativity."""

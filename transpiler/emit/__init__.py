@@ -1,0 +1,1 @@
+"""From lowered statements to C text."""

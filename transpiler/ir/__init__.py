@@ -1,0 +1,1 @@
+"""Types, expressions and statements: what every other layer speaks."""

@@ -1,0 +1,1 @@
+"""The language as users write it."""

@@ -1,0 +1,1 @@
+"""From Funcs and schedules to loops over flat memory."""

@@ -1,0 +1,1 @@
+"""Each compound operation, defined once in terms of simpler ones."""

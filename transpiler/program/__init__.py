@@ -1,0 +1,1 @@
+"""What a user's program has declared: Funcs, their schedules and their parameters."""

@@ -1,0 +1,1 @@
+"""From vectorised loops to intrinsics."""
