@@ -1,0 +1,143 @@
+"""The expression node. Nodes are interned, so equal expressions are one object and share their analyses."""
+
+from __future__ import annotations
+
+import gc
+import weakref
+import zlib
+from functools import cache
+from typing import Any
+
+from . import op
+from .ranges import value_range
+from .types import DType, Number
+
+_NOTHING: frozenset[Variable] = frozenset()
+_SIZE_CAP = 1 << 20
+
+
+class Node:
+    """An operation on operands.
+
+    `lo` and `hi` bound every value that it can take; a float may be NaN only if one of them is infinite.
+    `key` orders nodes the same way in every process. `size` counts the expression as a tree.
+    """
+
+    __slots__ = ("__weakref__", "args", "depth", "free", "hi", "key", "lo", "op", "size", "type", "value")
+
+    op: str
+    type: DType
+    args: tuple[Node, ...]
+    value: Any
+    free: frozenset[Variable]
+    lo: Number
+    hi: Number
+    key: int
+    size: int
+    depth: int
+
+    @property
+    def is_const(self) -> bool:
+        return self.op == op.CONST
+
+    def equals(self, number: Number) -> bool:
+        return self.op == op.CONST and self.value == number
+
+    def fits(self, dtype: DType) -> bool:
+        return dtype.lo <= self.lo and self.hi <= dtype.hi
+
+    def __repr__(self) -> str:
+        from .printer import expression_text
+
+        return expression_text(self)
+
+
+class Variable(Node):
+    """A named value. Variables are never interned: two with one name stay distinct.
+
+    `owner` qualifies the name if it clashes, and `source` is whatever declared it.
+    """
+
+    __slots__ = ("name", "owner", "source")
+
+    def __init__(
+        self,
+        name: str,
+        dtype: DType,
+        bounds: tuple[Number, Number] | None = None,
+        owner: str = "",
+        source: Any = None,
+    ) -> None:
+        self.op, self.type, self.args, self.value = op.VAR, dtype, (), None
+        self.name, self.owner, self.source = name, owner, source
+        self.lo, self.hi = bounds or (dtype.lo, dtype.hi)
+        self.free = frozenset((self,))
+        self.key = zlib.crc32(f"{owner} {name}".encode(errors="replace"))
+        self.size = self.depth = 1
+
+
+_table: dict[tuple[Any, ...], Node] = {}
+_SWEEP_FLOOR = 200_000
+_sweep_at = _SWEEP_FLOOR
+
+
+@cache
+def _op_key(name: str) -> int:
+    return zlib.crc32(name.encode())
+
+
+def constant(dtype: DType, value: Number) -> Node:
+    """The node for a value that `dtype` holds exactly."""
+    # Floats go by their text: 0.0 == -0.0, and NaN equals nothing.
+    identity = (dtype, float(value).hex() if dtype.is_float else value)
+    node = _table.get(identity)
+    if node is None:
+        node = _table[identity] = Node()
+        node.op, node.type, node.args, node.value, node.free = op.CONST, dtype, (), value, _NOTHING
+        node.lo, node.hi = (value, value) if value == value else (dtype.lo, dtype.hi)
+        node.key = hash((dtype.key, node.lo))
+        node.size = node.depth = 1
+    return node
+
+
+def make(name: str, dtype: DType, args: tuple[Node, ...], value: Any = None) -> Node:
+    """The node for an operation, exactly as given, or a constant if it can have only one integer value."""
+    identity = (name, dtype, args, value)
+    node = _table.get(identity)
+    if node is not None:
+        return node
+    lo, hi = value_range(name, dtype, args, value)
+    if lo == hi and not dtype.is_float:
+        return constant(dtype, lo)
+    node = _table[identity] = Node()
+    node.op, node.type, node.args, node.value, node.lo, node.hi = name, dtype, args, value, lo, hi
+    free, size, depth = _NOTHING, 1, 0
+    key = hash((_op_key(name), dtype.key, value if name == op.LINEAR else 0))
+    for arg in args:
+        if not arg.free <= free:
+            free = arg.free if free <= arg.free else free | arg.free
+        size += arg.size
+        if arg.depth > depth:
+            depth = arg.depth
+        key = hash((key, arg.key))
+    node.free, node.size, node.depth, node.key = free, min(size, _SIZE_CAP), depth + 1, key
+    return node
+
+
+def sweep() -> None:
+    """Forget the nodes that nothing else holds, once there are many: a notebook's table stays bounded."""
+    global _sweep_at
+    if len(_table) < _sweep_at:
+        return
+    survivors = [weakref.ref(node) for node in list(_table.values())]
+    _table.clear()
+    gc.collect()
+    for reference in survivors:
+        node = reference()
+        if node is None:
+            continue
+        if node.is_const:
+            _table[node.type, float(node.value).hex() if node.type.is_float else node.value] = node
+        else:
+            _table[node.op, node.type, node.args, node.value] = node
+    _sweep_at = max(_SWEEP_FLOOR, 2 * len(_table))

@@ -1,0 +1,282 @@
+"""Statements. A body is a list, and what a statement declares lasts to the end of its list."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
+
+from ..errors import Location
+from .node import Node, Variable
+from .types import DType
+
+
+class LoopKind(enum.Enum):
+    SERIAL = "for"
+    PARALLEL = "parallel"
+    VECTORIZED = "vectorized"
+    UNROLLED = "unrolled"
+
+
+class Partition(enum.Enum):
+    """Whether a loop's interior gets its own copy of the body, free of boundary conditions."""
+
+    Auto = 0
+    Never = 1
+    Always = 2
+
+
+class ErrorCode(enum.IntEnum):
+    """The values of `halide_error_code_t` that pipelines return."""
+
+    generic_error = -1
+    explicit_bounds_too_small = -2
+    bad_type = -3
+    access_out_of_bounds = -4
+    buffer_allocation_too_large = -5
+    buffer_extents_too_large = -6
+    constraint_violated = -8
+    param_too_small = -9
+    param_too_large = -10
+    out_of_memory = -11
+    buffer_argument_is_null = -12
+    debug_to_file_failed = -13
+    unaligned_host_ptr = -24
+    fold_factor_too_small = -26
+    requirement_failed = -27
+    buffer_extents_negative = -28
+    specialize_fail = -31
+    bad_dimensions = -43
+    storage_bound_too_small = -45
+    split_factor_not_positive = -46
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What a failed check reports. `pieces` is the text around the values that it shows."""
+
+    code: ErrorCode
+    pieces: tuple[str, ...]
+    fix: str = ""
+    location: Location | None = None
+
+
+@dataclass(eq=False)
+class Stmt:
+    """EXPRESSIONS names the fields that hold a node or a tuple of them, and BODIES those that hold bodies."""
+
+    EXPRESSIONS: ClassVar[tuple[str, ...]] = ()
+    BODIES: ClassVar[tuple[str, ...]] = ()
+
+    def expressions(self) -> list[Node]:
+        found: list[Node] = []
+        for name in self.EXPRESSIONS:
+            held = getattr(self, name)
+            found += held if isinstance(held, tuple) else (held,)
+        return found
+
+    def bodies(self) -> list[Body]:
+        return [getattr(self, name) for name in self.BODIES]
+
+    def changed(
+        self, expression: Callable[[Node], Node] | None = None, body: Callable[[Body], Body] | None = None
+    ) -> Self:
+        """A copy whose own expressions and bodies have been passed through the functions."""
+        result = copy(self)
+        if expression:
+            for name in self.EXPRESSIONS:
+                held = getattr(self, name)
+                changed = tuple([expression(e) for e in held]) if isinstance(held, tuple) else expression(held)
+                setattr(result, name, changed)
+        if body:
+            for name in self.BODIES:
+                setattr(result, name, body(getattr(self, name)))
+        return result
+
+
+Body = list[Stmt]
+
+
+@dataclass(eq=False)
+class Let(Stmt):
+    """Declares a variable. Only a mutable one may be assigned to."""
+
+    variable: Variable
+    value: Node
+    mutable: bool = False
+    EXPRESSIONS = ("value",)
+
+
+@dataclass(eq=False)
+class Assign(Stmt):
+    variable: Variable
+    value: Node
+    EXPRESSIONS = ("value",)
+
+
+@dataclass(eq=False)
+class Store(Stmt):
+    pointer: Node
+    offset: Node
+    value: Node
+    EXPRESSIONS = ("pointer", "offset", "value")
+
+
+@dataclass(eq=False)
+class For(Stmt):
+    """Runs the body for each value from `lo` to `hi`, both included."""
+
+    variable: Variable
+    lo: Node
+    hi: Node
+    body: Body
+    kind: LoopKind = LoopKind.SERIAL
+    step: int = 1
+    skip: tuple[Node, ...] = ()  # the first and last of a run of values that is left out
+    width: int = 0  # the lanes that the schedule asked for
+    independent: bool = False  # iterations may run in any order
+    repeatable: bool = False  # running an iteration twice does no harm
+    guarded: bool = False  # the body's loads are valid only if it runs
+    partition: Partition = Partition.Auto
+    location: Location | None = None  # of the directive that set the kind
+    EXPRESSIONS = ("lo", "hi", "skip")
+    BODIES = ("body",)
+
+
+@dataclass(eq=False)
+class If(Stmt):
+    condition: Node
+    then: Body
+    otherwise: Body = field(default_factory=list)
+    guarded: bool = True  # the branches' loads are valid only under the condition
+    EXPRESSIONS = ("condition",)
+    BODIES = ("then", "otherwise")
+
+
+@dataclass(eq=False)
+class Exclusive(Stmt):
+    """A body that threads run one at a time."""
+
+    body: Body
+    BODIES = ("body",)
+
+
+@dataclass(eq=False)
+class Comment(Stmt):
+    text: str
+
+
+class Placement(enum.Enum):
+    AUTO = enum.auto()
+    STACK = enum.auto()
+    SCRATCH = enum.auto()
+
+
+@dataclass(eq=False)
+class Allocate(Stmt):
+    """Declares an array of as many elements as the product of `extents`, known before any loop runs."""
+
+    pointer: Variable
+    element: DType
+    extents: tuple[Node, ...]
+    placement: Placement = Placement.AUTO
+    location: Location | None = None
+    EXPRESSIONS = ("extents",)
+
+
+@dataclass(eq=False)
+class Check(Stmt):
+    """Fails the pipeline unless the condition holds."""
+
+    condition: Node
+    failure: Failure
+    shown: tuple[Node, ...] = ()
+    EXPRESSIONS = ("condition", "shown")
+
+
+@dataclass(eq=False)
+class Print(Stmt):
+    pieces: tuple[str, ...]
+    shown: tuple[Node, ...]
+    EXPRESSIONS = ("shown",)
+
+
+@dataclass(eq=False)
+class Evaluate(Stmt):
+    """Evaluates a call for its effect."""
+
+    value: Node
+    EXPRESSIONS = ("value",)
+
+
+@dataclass(eq=False)
+class Return(Stmt):
+    value: Node
+    EXPRESSIONS = ("value",)
+
+
+@dataclass(eq=False)
+class Describe(Stmt):
+    """Declares a `halide_buffer_t` for C code to use. `shape` is a min, extent and stride a dimension."""
+
+    variable: Variable
+    element: DType
+    pointer: Node
+    shape: tuple[Node, ...]
+    EXPRESSIONS = ("pointer", "shape")
+
+
+def message(*parts: str | Node) -> tuple[tuple[str, ...], tuple[Node, ...]]:
+    """Splits text and values into the values and the pieces of text before, between and after them."""
+    pieces, shown = [""], []
+    for part in parts:
+        if isinstance(part, str):
+            pieces[-1] += part
+        else:
+            shown.append(part)
+            pieces.append("")
+    return tuple(pieces), tuple(shown)
+
+
+def check(
+    condition: Node, code: ErrorCode, *parts: str | Node, fix: str = "", at: Location | None = None
+) -> Body:
+    """A check with the message `parts`, or nothing if the condition is known to hold."""
+    if condition.equals(1):
+        return []
+    pieces, shown = message(*parts)
+    return [Check(condition, Failure(code, pieces, fix, at), shown)]
+
+
+def walk(body: Body) -> Iterator[Stmt]:
+    """Every statement at any depth, in order."""
+    pending = body[::-1]
+    while pending:
+        stmt = pending.pop()
+        yield stmt
+        for inner in stmt.bodies()[::-1]:
+            pending += inner[::-1]
+
+
+def expressions_in(body: Body) -> list[Node]:
+    return [node for stmt in walk(body) for node in stmt.expressions()]
+
+
+def rewrite(body: Body, expression: Callable[[Node], Node]) -> Body:
+    """Passes every expression through the function, and drops the branches and checks that this decides."""
+    result: Body = []
+    for stmt in body:
+        stmt = stmt.changed(expression)
+        if isinstance(stmt, If) and stmt.condition.is_const:
+            result += rewrite(stmt.then if stmt.condition.value else stmt.otherwise, expression)
+        elif not (isinstance(stmt, Check) and stmt.condition.equals(1)):
+            result.append(stmt.changed(body=lambda inner: rewrite(inner, expression)) if stmt.BODIES else stmt)
+    return result
+
+
+def when(condition: Node, then: Body, otherwise: Body | None = None, guarded: bool = True) -> Body:
+    if condition.is_const:
+        return then if condition.value else otherwise or []
+    return [If(condition, then, otherwise or [], guarded)] if then or otherwise else []
