@@ -59,7 +59,7 @@ POW_LOG: Series = {
 }
 
 # sin(r) = r + r**3 * P(r**2) for |r| <= pi / 2 + 0.18 (float32) or + 0.001 (float64). The float32 ones are
-# then moved by a few ULP, so that with or without FMA the result is 1 at pi / 2 and nowhere more.
+# then moved slightly, so that with or without FMA the result is 1 at pi / 2 and nowhere more.
 SIN: Series = {
     32: (-0.16666643, 0.008332741, -0.00019789302, 2.5659e-06),
     64: (
