@@ -1,0 +1,48 @@
+"""A quick, fixed slice of what `python -m tests.fuzz` runs."""
+
+import contextlib
+import importlib.util
+
+import pytest
+
+from . import render
+from .case import walk
+from .generate import generate
+from .runners import Failure, Worker, job_for
+from .shrink import shrink
+
+SEEDS = {"jit": range(60), "sanitize": range(100, 120), "halide": range(200, 225)}
+
+
+@pytest.fixture(scope="module")
+def worker(tmp_path_factory):
+    with contextlib.closing(Worker(tmp_path_factory.mktemp("fuzz"))) as worker:
+        yield worker
+
+
+@pytest.mark.parametrize(("runner", "seed"), [(r, seed) for r, seeds in SEEDS.items() for seed in seeds])
+def test_random_pipeline(worker, runner, seed):
+    if runner == "halide" and not importlib.util.find_spec("halide"):
+        pytest.skip("Halide is not installed")
+    job = job_for(runner, *generate(seed))
+    if failure := worker.run(job):
+        command = f"python -m tests.fuzz --runner {runner} --seed {seed} --count 1"
+        pytest.fail(f"{failure.kind}: {failure.detail}\n\n{job.source}\nShrink it: {command}", pytrace=False)
+
+
+def test_a_wrong_value_is_noticed(worker):
+    job = job_for("jit", *generate(0))
+    values = job.runs[-1]["outputs"][0]["values"]
+    values.flat[-1] = not values.flat[-1]
+    assert worker.run(job).kind == "mismatch"
+
+
+def test_shrinking_keeps_only_what_fails():
+    def check(case, runs):
+        nodes = [node for func in case.funcs for d in func.definitions for node in walk(d.nodes)]
+        return Failure("mismatch", "") if any(node.op == "mul" for node in nodes) else None
+
+    case = next(case for case, runs in map(generate, range(50)) if len(case.funcs) > 2 and check(case, runs))
+    small, _ = shrink(case, check(case, None), check)
+    assert (len(small.funcs), len(small.shapes), small.schedule) == (1, 1, ())
+    assert len(render.build_function(small, declare_strides=False)) < 600
