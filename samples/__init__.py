@@ -1,0 +1,1 @@
+"""Pipelines worth copying, and the benchmark that times them."""
