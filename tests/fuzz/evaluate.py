@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from . import data, operations, regions, scalars
-from .case import INLINE_REDUCTIONS, var
+from .case import INLINE_REDUCTIONS, var, walk
 
 
 def expected_run(case, shape):
@@ -133,6 +133,8 @@ class Evaluator:
             "argmin": ("min", high),
         }[node.op]
         names = self.case.domain(name).vars
+        # Halide would take such a body once, not once for each point.
+        operations.require(any(n.attr in names for n in walk(node.args)), "a reduction ignores its Domain")
         total, best = _scalar(t, start), [_scalar("i32", 0)] * len(names)
         for point, active in self.points(name, scope):
             term = self.value(node.args[0], point)

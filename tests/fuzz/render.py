@@ -5,7 +5,7 @@ import re
 import textwrap
 
 from . import harness, operations, scalars
-from .case import INLINE_REDUCTIONS, words
+from .case import INLINE_REDUCTIONS, Node, words
 
 UNIT_STRIDE_LAYOUTS = (None, "padded", "flipped_rows")
 # These give a bare Python int the type of the operand beside it.
@@ -37,7 +37,7 @@ def expression(node, bare=False):
         (_operand if symbol else expression)(arg, bare=i > 0 and coerces) for i, arg in enumerate(node.args)
     ]
     if op == "select" and node.args[1].op == "load":  # Halide takes two bare references for tuples
-        args[1] = f"hl.Expr({args[1]})"
+        args[1] = expression(Node("cast", t, node.args[1:2]))
     if symbol:
         return f"{symbol}{args[0]}" if len(args) == 1 else f"{args[0]} {symbol} {args[1]}"
     return f"hl.{op}({', '.join(args)})"
