@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from types import FrameType
 from typing import NamedTuple
 
@@ -18,8 +19,15 @@ class Location(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
+# A thread of ours that works for a caller sets `location` here.
+acting_for = threading.local()
+
+
 def user_location() -> Location:
     """The innermost caller outside this package."""
+    caller: Location | None = getattr(acting_for, "location", None)
+    if caller:
+        return caller
     frame: FrameType = sys._getframe(1)
     while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back is not None:
         frame = frame.f_back

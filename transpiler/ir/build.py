@@ -12,7 +12,7 @@ import numpy as np
 from . import index, op
 from .arithmetic import ON_FLOATS, ON_INTEGERS, round_to
 from .node import Node, constant, make
-from .types import BF16, BOOL, F32, I32, INDEX, DType, Number
+from .types import BF16, BOOL, F32, I32, INDEX, DType, Number, opaque
 
 
 def const(dtype: DType, value: Number) -> Node:
@@ -129,7 +129,12 @@ def _simplify_float(name: str, a: Node, b: Node) -> Node | None:
         return sub(a, mul(b, apply(op.FLOOR, div(a, b))))
     if name in (op.MUL, op.DIV) and b.equals(1):
         return a
-    if name == op.DIV and b.is_const and abs(math.frexp(b.value)[0]) == 0.5 and represents(b.type, 1 / b.value):
+    if (
+        name == op.DIV
+        and b.is_const
+        and abs(math.frexp(b.value)[0]) == 0.5
+        and represents(b.type, 1 / b.value)
+    ):
         return mul(a, const(b.type, 1 / b.value))
     if name in (op.MIN, op.MAX) and all(map(math.isfinite, (a.lo, a.hi, b.lo, b.hi))):
         if a.hi < b.lo or b.hi < a.lo:
@@ -159,7 +164,9 @@ def _simplify_integer(name: str, a: Node, b: Node) -> Node | None:
         return a
     if name == op.MOD and a.lo >= 0 and a.hi < abs(number):
         return a
-    if name == op.AND and (number == dtype.wrap(-1) or (number & (number + 1) == 0 and 0 <= a.lo <= a.hi <= number)):
+    if name == op.AND and (
+        number == dtype.wrap(-1) or (number & (number + 1) == 0 and 0 <= a.lo <= a.hi <= number)
+    ):
         return a
     if name == op.OR and number == dtype.wrap(-1):
         return b
@@ -283,6 +290,26 @@ def conjuncts(condition: Node) -> list[Node]:
 def load(pointer: Node, offset: Node, dtype: DType, known: tuple[Number, Number] | None = None) -> Node:
     """A read of memory, whose value is known to lie in `known`."""
     return make(op.LOAD, dtype, (pointer, offset), known)
+
+
+def address(pointer: Node, offset: Node) -> Node:
+    return pointer if offset is index.ZERO else make(op.ADDRESS, pointer.type, (pointer, offset))
+
+
+def assume(a: Node, lo: Number, hi: Number) -> Node:
+    """The same value, which is known to lie in this range."""
+    if lo <= a.lo and a.hi <= hi:
+        return a
+    return make(op.ASSUME, a.type, (a,), (max(lo, a.lo), min(hi, a.hi)))
+
+
+def text(value: str) -> Node:
+    return make(op.TEXT, opaque("const char *"), (), value)
+
+
+def intrinsic(template: str, dtype: DType, *args: Node) -> Node:
+    """C text, with a {} for each operand."""
+    return make(op.INTRINSIC, dtype, args, template)
 
 
 _BINARY = op.COMPARISONS | _COMMUTATIVE | {op.SUB, op.DIV, op.MOD, op.SHL, op.SHR}

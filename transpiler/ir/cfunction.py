@@ -14,12 +14,11 @@ WORLD = Variable("world", POINTER)
 
 @dataclass(frozen=True)
 class CFunction:
-    """Its definition is in `runtime`, a file of runtime_c, or in `source`, or else elsewhere."""
+    """One whose name starts with tp_ is ours. Any other is defined in `source`, or else is linked in."""
 
     name: str
     result: DType
     parameters: tuple[DType, ...]
-    runtime: str = ""
     source: str = ""
     pure: bool = True
 

@@ -212,5 +212,7 @@ def _beats(kind: str, winner: Node, loser: Node) -> bool:
     if low.free.isdisjoint(high.free) and low.op != op.MIN and high.op != op.MAX:
         return False
     return any(
-        sub(above, below).lo >= 0 for below in alternatives(low, op.MIN) for above in alternatives(high, op.MAX)
+        sub(above, below).lo >= 0
+        for below in alternatives(low, op.MIN)
+        for above in alternatives(high, op.MAX)
     )

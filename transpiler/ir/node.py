@@ -21,9 +21,23 @@ class Node:
 
     `lo` and `hi` bound every value that it can take; a float may be NaN only if one of them is infinite.
     `key` orders nodes the same way in every process. `size` counts the expression as a tree.
+    `hint` is what to call it in C, should it need a name.
     """
 
-    __slots__ = ("__weakref__", "args", "depth", "free", "hi", "key", "lo", "op", "size", "type", "value")
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "depth",
+        "free",
+        "hi",
+        "hint",
+        "key",
+        "lo",
+        "op",
+        "size",
+        "type",
+        "value",
+    )
 
     op: str
     type: DType
@@ -35,6 +49,7 @@ class Node:
     key: int
     size: int
     depth: int
+    hint: str
 
     @property
     def is_const(self) -> bool:
@@ -45,6 +60,12 @@ class Node:
 
     def fits(self, dtype: DType) -> bool:
         return dtype.lo <= self.lo and self.hi <= dtype.hi
+
+    def called(self, hint: str) -> Node:
+        """Suggests a name. Constants are shared among pipelines, so they take none."""
+        if self.free and not self.hint:
+            self.hint = hint
+        return self
 
     def __repr__(self) -> str:
         from .printer import expression_text
@@ -74,6 +95,7 @@ class Variable(Node):
         self.free = frozenset((self,))
         self.key = zlib.crc32(f"{owner} {name}".encode(errors="replace"))
         self.size = self.depth = 1
+        self.hint = name
 
 
 _table: dict[tuple[Any, ...], Node] = {}
@@ -97,6 +119,7 @@ def constant(dtype: DType, value: Number) -> Node:
         node.lo, node.hi = (value, value) if value == value else (dtype.lo, dtype.hi)
         node.key = hash((dtype.key, node.lo))
         node.size = node.depth = 1
+        node.hint = ""
     return node
 
 
@@ -121,6 +144,7 @@ def make(name: str, dtype: DType, args: tuple[Node, ...], value: Any = None) -> 
             depth = arg.depth
         key = hash((key, arg.key))
     node.free, node.size, node.depth, node.key = free, min(size, _SIZE_CAP), depth + 1, key
+    node.hint = ""
     return node
 
 

@@ -41,8 +41,10 @@ TRUNC = "trunc"
 
 CALL = "call"  # value is (Func, buffer parameter or storage; tuple element), operands are coordinates
 LOAD = "load"  # operands are a pointer and an offset
+VECTOR_LOAD = "vector_load"  # the same, and value is a VectorAccess
 ADDRESS = "address"  # a pointer plus an offset
 EXTERN = "extern"  # value is the C function
+TEXT = "text"  # value is a string
 INTRINSIC = "intrinsic"  # value is C text with a {} for each operand
 
 # Marks that lowering acts on and removes. Each has the value of its first operand.
@@ -51,6 +53,7 @@ STRICT = "strict"
 PRINT = "print"  # then a condition and the printed values; value is the text around them
 REQUIRE = "require"  # the same
 PROMISE = "promise"  # then the bounds that it is promised to lie in
+ASSUME = "assume"  # value is a range that it is known to lie in
 UNDEF = "undef"
 RANDOM = "random"  # value is a number that tells one call from another
 TARGET_QUERY = "target_query"  # value is a function of the target

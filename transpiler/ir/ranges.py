@@ -27,7 +27,7 @@ def value_range(name: str, dtype: DType, args: tuple[Node, ...], value: Any) -> 
     if name == op.CALL:
         known: Range = value[0].value_range(value[1])
         return known
-    if name == op.LOAD:
+    if name in (op.LOAD, op.ASSUME):
         return value or (dtype.lo, dtype.hi)
     if dtype.is_float:
         return _float_range(name, dtype, args)

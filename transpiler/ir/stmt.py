@@ -88,7 +88,9 @@ class Stmt:
         if expression:
             for name in self.EXPRESSIONS:
                 held = getattr(self, name)
-                changed = tuple([expression(e) for e in held]) if isinstance(held, tuple) else expression(held)
+                changed = (
+                    tuple([expression(e) for e in held]) if isinstance(held, tuple) else expression(held)
+                )
                 setattr(result, name, changed)
         if body:
             for name in self.BODIES:
@@ -125,6 +127,24 @@ class Store(Stmt):
 
 
 @dataclass(eq=False)
+class AtomicAdd(Store):
+    """Adds the value to the element, safely among threads."""
+
+
+@dataclass(frozen=True)
+class VectorAccess:
+    """C text with a {} for the address, and for a store one for the value."""
+
+    template: str
+    bytes: int
+
+
+@dataclass(eq=False)
+class VectorStore(Store):
+    access: VectorAccess
+
+
+@dataclass(eq=False)
 class For(Stmt):
     """Runs the body for each value from `lo` to `hi`, both included."""
 
@@ -135,6 +155,7 @@ class For(Stmt):
     kind: LoopKind = LoopKind.SERIAL
     step: int = 1
     skip: tuple[Node, ...] = ()  # the first and last of a run of values that is left out
+    most: int | None = None  # a bound on the number of iterations
     width: int = 0  # the lanes that the schedule asked for
     independent: bool = False  # iterations may run in any order
     repeatable: bool = False  # running an iteration twice does no harm
@@ -228,6 +249,30 @@ class Describe(Stmt):
     EXPRESSIONS = ("pointer", "shape")
 
 
+@dataclass(eq=False)
+class Subroutine:
+    """A C function. One that can fail returns an error code, and 0 at its end."""
+
+    name: str
+    parameters: list[Variable]
+    body: Body
+    result: DType | None = None
+    comment: str = ""
+
+
+@dataclass(eq=False)
+class ParallelFor(Stmt):
+    """Calls a subroutine once for each value of the variable, on up to `threads` threads."""
+
+    variable: Variable
+    lo: Node
+    hi: Node
+    threads: Node
+    task: Subroutine
+    arguments: tuple[Node, ...]  # those after the variable
+    EXPRESSIONS = ("lo", "hi", "threads", "arguments")
+
+
 def message(*parts: str | Node) -> tuple[tuple[str, ...], tuple[Node, ...]]:
     """Splits text and values into the values and the pieces of text before, between and after them."""
     pieces, shown = [""], []
@@ -264,6 +309,51 @@ def expressions_in(body: Body) -> list[Node]:
     return [node for stmt in walk(body) for node in stmt.expressions()]
 
 
+def written_by(body: Body) -> set[Variable]:
+    """The variables that are assigned, and the pointers that are written through."""
+    found: set[Variable] = set()
+    for stmt in walk(body):
+        if isinstance(stmt, Assign):
+            found.add(stmt.variable)
+        elif isinstance(stmt, Store):
+            found.add(base_pointer(stmt.pointer))
+        elif isinstance(stmt, Describe):
+            found.add(base_pointer(stmt.pointer))
+        elif isinstance(stmt, (Evaluate, ParallelFor)):
+            found.update(v for node in stmt.expressions() for v in node.free if is_writable_pointer(v))
+    return found
+
+
+def is_pointer(node: Node) -> bool:
+    return node.type.name.endswith("*")
+
+
+def is_writable_pointer(node: Node) -> bool:
+    return is_pointer(node) and not node.type.name.startswith("const")
+
+
+def declared_by(body: Body) -> set[Variable]:
+    found: set[Variable] = set()
+    for stmt in walk(body):
+        if isinstance(stmt, (Let, For, Describe)):
+            found.add(stmt.variable)
+        elif isinstance(stmt, Allocate):
+            found.add(stmt.pointer)
+    return found
+
+
+def free_in(body: Body) -> set[Variable]:
+    """The variables that the body uses but does not declare."""
+    used: set[Variable] = {stmt.variable for stmt in walk(body) if isinstance(stmt, Assign)}
+    return used.union(*(node.free for node in expressions_in(body))) - declared_by(body)
+
+
+def base_pointer(pointer: Node) -> Variable:
+    while not isinstance(pointer, Variable):
+        pointer = pointer.args[0]
+    return pointer
+
+
 def rewrite(body: Body, expression: Callable[[Node], Node]) -> Body:
     """Passes every expression through the function, and drops the branches and checks that this decides."""
     result: Body = []
@@ -272,7 +362,9 @@ def rewrite(body: Body, expression: Callable[[Node], Node]) -> Body:
         if isinstance(stmt, If) and stmt.condition.is_const:
             result += rewrite(stmt.then if stmt.condition.value else stmt.otherwise, expression)
         elif not (isinstance(stmt, Check) and stmt.condition.equals(1)):
-            result.append(stmt.changed(body=lambda inner: rewrite(inner, expression)) if stmt.BODIES else stmt)
+            result.append(
+                stmt.changed(body=lambda inner: rewrite(inner, expression)) if stmt.BODIES else stmt
+            )
     return result
 
 

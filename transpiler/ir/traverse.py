@@ -69,7 +69,9 @@ class Rewriter:
                 stack += waiting[::-1]
             else:
                 result = rebuild(node, tuple([done[arg] for arg in node.args]))
-                done[node] = rule(result) if rule else result
+                if rule:
+                    result = rule(result)
+                done[node] = result.called(node.hint) if node.hint and node.args else result
         return done[root]
 
 

@@ -81,8 +81,28 @@ HANDLE = dtype("handle", 64)
 # Coordinates, bounds and addresses: exact integers, so algebra on them needs no proof against wrapping.
 INDEX = dtype("index", 64)
 POINTER = opaque("void *")
+DESCRIPTOR = opaque("halide_buffer_t *")
 
 VALUE_TYPES = (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64)
+
+
+def stored_as(value: DType) -> DType:
+    """The type that holds the value in memory."""
+    return U8 if value is BOOL else U16 if value in (F16, BF16) else value
+
+
+def c_name(value: DType) -> str:
+    special = {BOOL: "bool", F32: "float", F64: "double", INDEX: "int64_t", HANDLE: "void *"}
+    return value.name if value.kind == "opaque" else special.get(value) or f"{stored_as(value).name}_t"
+
+
+def pointer_to(element: DType, read_only: bool = False) -> DType:
+    return opaque(f"{'const ' * read_only}{c_name(element)} *")
+
+
+def type_code(value: DType) -> int:
+    """The value of `halide_type_code_t`."""
+    return ("int", "uint", "float", "handle", "bfloat").index("uint" if value is BOOL else value.kind)
 
 
 def narrowest_integer(lo: Number, hi: Number) -> DType | None:

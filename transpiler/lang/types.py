@@ -172,7 +172,9 @@ def public_type(internal: DType) -> Type:
 def value_type(given: object) -> DType:
     """The IR type for a user's `Type`, which must be one that values can have."""
     if not isinstance(given, Type):
-        raise HalideError(f"Expected a Type, not {given!r}.", "write it as hl.UInt(8), hl.Float(32) and so on.")
+        raise HalideError(
+            f"Expected a Type, not {given!r}.", "write it as hl.UInt(8), hl.Float(32) and so on."
+        )
     if given.is_vector() or (given.dtype not in VALUE_TYPES and given.dtype is not HANDLE):
         raise HalideError(
             f"Values cannot have type {given}.",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -26,13 +27,17 @@ class Arithmetic:
 class MathFunction:
     """Emitted once a type as a C function, scalar or vector. Formulas take an Arithmetic, then the operands.
 
-    Where `is_rare` holds, `careful` gives the result instead of `formula`. It runs a lane at a time, so it
-    may call the C runtime.
+    Where `is_rare` holds, `careful` gives the result instead of `formula`. If it calls the C runtime, it runs
+    a lane at a time.
     """
 
     formula: Formula
     is_rare: Formula | None = None
     careful: Formula | None = None
+
+    @property
+    def parameter_names(self) -> list[str]:
+        return list(inspect.signature(self.formula).parameters)[1:]
 
 
 # Operations that an instruction set may have; where it has not, the formula stands in.

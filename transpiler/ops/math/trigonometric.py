@@ -24,7 +24,7 @@ from .floats import (
     subtract_multiple,
 )
 
-_FOLD_ANGLE = CFunction("tp_fold_angle", F64, (F64, I32), runtime="fold_angle.c")
+_FOLD_ANGLE = CFunction("tp_fold_angle", F64, (F64, I32))
 
 # By width and fusing. Without FMA a part must be short enough for its multiples to be exact. The parts
 # are positive, which keeps the sign of -0.

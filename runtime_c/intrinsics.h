@@ -1,0 +1,10 @@
+/* The JIT precompiles this, since reading it takes a C compiler longer than most pipelines do. */
+#include <immintrin.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>

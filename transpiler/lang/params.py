@@ -1,0 +1,315 @@
+"""`Param` and `ImageParam`: the arguments of a pipeline."""
+
+from __future__ import annotations
+
+import enum
+from typing import TYPE_CHECKING, Any, Self
+
+from ..errors import HalideError, user_location
+from ..ir import build
+from ..ir.node import Node, Variable
+from ..ir.types import HANDLE
+from ..native.arguments import scalar_value
+from ..program import revision
+from ..program.directives import require_invariant
+from ..program.names import name_or_new
+from ..program.parameter import MAX_DIMENSIONS, BufferParameter, ScalarParameter
+from ..program.schedule import MemoryType
+from .buffer import Buffer
+from .calls import call_parameter, parameter_of
+from .expr import Expr, ExprLike, Operators, beside, integer, optional_node, to_node, wrap
+from .types import Type, public_type, value_type
+from .variables import Range, ranges
+
+if TYPE_CHECKING:
+    from .func import Func
+
+
+class Param(Operators):
+    """A scalar argument: `Param(type[, name][, value])`. Setting it recompiles nothing."""
+
+    __slots__ = ("declared",)
+
+    def __init__(self, type: Type, name: Any = None, value: Any = None) -> None:
+        if value is None and name is not None and not isinstance(name, str):
+            name, value = None, name
+        self.declared = ScalarParameter(name_or_new(name, "p"), value_type(type))
+        if value is not None:
+            self.set(value)
+
+    def _node(self) -> Node:
+        return self.declared.variable
+
+    def name(self) -> str:
+        return self.declared.name
+
+    def type(self) -> Type:
+        return public_type(self.declared.dtype)
+
+    def set(self, value: Any) -> None:
+        self.declared.value = scalar_value(self.declared, value)
+
+    def _limit(self, value: ExprLike) -> Node | None:
+        revision.advance()
+        if optional_node(value) is None:
+            return None
+        node = beside(value, self.declared.dtype)
+        require_invariant(node, f"The range of {self.name()}")
+        return build.cast(self.declared.dtype, node)
+
+    def set_min_value(self, least: ExprLike) -> None:
+        self.declared.least = self._limit(least)
+
+    def set_max_value(self, most: ExprLike) -> None:
+        self.declared.most = self._limit(most)
+
+    def set_range(self, least: ExprLike, most: ExprLike) -> None:
+        """Limits that each call checks, and that the compiler may then rely on."""
+        self.set_min_value(least)
+        self.set_max_value(most)
+
+    def min_value(self) -> Expr:
+        return wrap(self.declared.least)
+
+    def max_value(self) -> Expr:
+        return wrap(self.declared.most)
+
+    def set_estimate(self, value: ExprLike) -> None:
+        self.declared.estimate = to_node(value)
+
+    def parameter(self) -> Any:
+        from .parameter import Parameter
+
+        return Parameter.of(self.declared)
+
+    def __repr__(self) -> str:
+        return f"<transpiler.Param '{self.name()}' type {self.type()}>"
+
+
+def user_context_value() -> Expr:
+    """A handle for C functions that expect a user context. It is null."""
+    return wrap(build.const(HANDLE, 0))
+
+
+class Dimension:
+    """One dimension of a buffer argument. A constraint is checked at each call and then relied on."""
+
+    def __init__(self, parameter: BufferParameter, position: int) -> None:
+        if not isinstance(position, int) or not 0 <= position < parameter.rank:
+            raise HalideError(
+                f"{parameter.name} has {parameter.rank} dimensions, so it has no dimension {position}."
+            )
+        self._parameter, self._dimension = parameter, parameter.dims[position]
+
+    def min(self) -> Expr:
+        return wrap(self._dimension.min)
+
+    def extent(self) -> Expr:
+        return wrap(self._dimension.extent)
+
+    def stride(self) -> Expr:
+        return wrap(self._dimension.stride)
+
+    def max(self) -> Expr:
+        return self.min() + self.extent() - 1
+
+    def _constrain(self, variable: Variable, value: ExprLike) -> Dimension:
+        node = None if optional_node(value) is None else integer(value, f"The constraint on {variable.name}")
+        if node is not None:
+            require_invariant(node, f"The constraint on {variable.name}")
+        self._dimension.constraints[variable] = node
+        self._dimension.location = user_location()
+        revision.advance()
+        return self
+
+    def set_min(self, min: ExprLike) -> Dimension:
+        return self._constrain(self._dimension.min, min)
+
+    def set_extent(self, extent: ExprLike) -> Dimension:
+        return self._constrain(self._dimension.extent, extent)
+
+    def set_stride(self, stride: ExprLike) -> Dimension:
+        """An undefined Expr lifts the constraint. Emitted C otherwise expects a stride of 1 in dimension 0."""
+        return self._constrain(self._dimension.stride, stride)
+
+    def set_bounds(self, min: ExprLike, extent: ExprLike) -> Dimension:
+        return self.set_min(min).set_extent(extent)
+
+    def set_estimate(self, min: ExprLike, extent: ExprLike) -> Dimension:
+        self._dimension.estimate = integer(min, "An estimate"), integer(extent, "An estimate")
+        return self
+
+    def dim(self, position: int) -> Dimension:
+        return Dimension(self._parameter, position)
+
+
+class OutputImageParam:
+    """The buffer that a Func is realized into, as far as it is known when compiling."""
+
+    def __init__(self, declared: BufferParameter | None = None) -> None:
+        self._declared = declared
+
+    @property
+    def declared(self) -> BufferParameter:
+        if self._declared is None:
+            raise HalideError(
+                "This ImageParam is undefined.", "make it with a type and a number of dimensions."
+            )
+        return self._declared
+
+    def defined(self) -> bool:
+        return self._declared is not None
+
+    def name(self) -> str:
+        return self.declared.name
+
+    def type(self) -> Type:
+        return public_type(self.declared.dtype)
+
+    def dimensions(self) -> int:
+        return self.declared.rank
+
+    def dim(self, position: int) -> Dimension:
+        return Dimension(self.declared, position)
+
+    def left(self) -> Expr:
+        return self.dim(0).min()
+
+    def right(self) -> Expr:
+        return self.dim(0).max()
+
+    def top(self) -> Expr:
+        return self.dim(1).min()
+
+    def bottom(self) -> Expr:
+        return self.dim(1).max()
+
+    def width(self) -> Expr:
+        return self.dim(0).extent()
+
+    def height(self) -> Expr:
+        return self.dim(1).extent()
+
+    def channels(self) -> Expr:
+        return self.dim(2).extent()
+
+    def host_alignment(self) -> int:
+        return self.declared.host_alignment or self.declared.dtype.bytes
+
+    def set_host_alignment(self, alignment: int) -> Self:
+        """Has each call check that the buffer starts at a multiple of this many bytes."""
+        if not isinstance(alignment, int) or alignment.bit_count() != 1 or alignment < 0:
+            raise HalideError(f"The alignment of {self.name()} must be a power of two, not {alignment!r}.")
+        self.declared.host_alignment = alignment
+        revision.advance()
+        return self
+
+    def set_estimates(self, estimates: Any) -> Self:
+        for position, (least, extent) in enumerate(ranges(estimates, "Estimates")):
+            self.dim(position).set_estimate(wrap(least), wrap(extent))
+        return self
+
+    def store_in(self, memory_type: MemoryType) -> Self:
+        if memory_type not in (MemoryType.Auto, MemoryType.Heap, MemoryType.Stack):
+            raise HalideError(f"store_in: the caller's buffer {self.name()} cannot be in {memory_type}.")
+        return self
+
+    def parameter(self) -> Any:
+        from .parameter import Parameter
+
+        return Parameter.of(self.declared)
+
+    def __repr__(self) -> str:
+        details = (
+            f"'{self.name()}', dims: {self.dimensions()}, type: {self.type()}"
+            if self.defined()
+            else "undefined"
+        )
+        return f"<transpiler.{type(self).__name__} {details}>"
+
+
+class ImageParam(OutputImageParam):
+    """A buffer argument: `ImageParam(type, dimensions[, name])`."""
+
+    def __init__(self, type: Type | None = None, dimensions: int = 0, name: str | None = None) -> None:
+        if not isinstance(dimensions, int) or not 0 <= dimensions <= MAX_DIMENSIONS:
+            raise HalideError(f"An ImageParam has from 0 to {MAX_DIMENSIONS} dimensions, not {dimensions!r}.")
+        super().__init__(
+            None if type is None else BufferParameter(name_or_new(name, "p"), value_type(type), dimensions)
+        )
+
+    def __getitem__(self, key: Any) -> Expr:
+        return call_parameter(self.declared, key)
+
+    def set(self, buffer: Any) -> None:
+        """Binds a Buffer or an array, without copying, for `realize` to read."""
+        declared = self.declared
+        buffer = buffer if isinstance(buffer, Buffer) else Buffer(buffer)
+        if buffer.defined() and (buffer.dtype is not declared.dtype or len(buffer.mins) != declared.rank):
+            raise HalideError(
+                f"ImageParam {declared.name} is {declared.dtype} with {declared.rank} dimensions, "
+                f"but was given {buffer.dtype} with {len(buffer.mins)}.",
+                "convert or reshape the array, or declare the ImageParam to match it.",
+            )
+        declared.buffer = buffer if buffer.defined() else None
+
+    def get(self) -> Buffer:
+        return Buffer() if self.declared.buffer is None else self.declared.buffer  # type: ignore[no-any-return]
+
+    def reset(self) -> None:
+        self.declared.buffer = None
+
+    def in_(self, consumers: Any = None) -> Func:
+        """A Func that copies this buffer for the consumers, or for all of them, and can be scheduled."""
+        from .func import wrapper_of
+
+        return wrapper_of(self.declared, consumers)
+
+    def trace_loads(self) -> None:
+        self.declared.trace_loads = True
+        revision.advance()
+
+
+class ArgumentKind(enum.Enum):
+    InputScalar = 0
+    InputBuffer = 1
+    OutputBuffer = 2
+
+
+class ArgumentEstimates:
+    """The values that an argument is expected to have."""
+
+    def __init__(self, declared: ScalarParameter | BufferParameter | None = None) -> None:
+        scalar = declared if isinstance(declared, ScalarParameter) else None
+        self.scalar_def = wrap(scalar and scalar.default)
+        self.scalar_min, self.scalar_max = wrap(scalar and scalar.least), wrap(scalar and scalar.most)
+        self.scalar_estimate = wrap(scalar and scalar.estimate)
+        dims = declared.dims if isinstance(declared, BufferParameter) else []
+        self.buffer_estimates = [Range(*map(wrap, dim.estimate or ())) for dim in dims]
+
+
+class Argument:
+    """A description of a Param, an ImageParam or a Buffer as an argument."""
+
+    def __init__(self, source: Any = None) -> None:
+        self.declared = None if source is None else declared_parameter(source)
+        is_buffer = isinstance(self.declared, BufferParameter)
+        self.name = self.declared.name if self.declared else ""
+        self.type = public_type(self.declared.dtype) if self.declared else Type()
+        self.dimensions = self.declared.rank if isinstance(self.declared, BufferParameter) else 0
+        self.kind = ArgumentKind.InputBuffer if is_buffer else ArgumentKind.InputScalar
+        if type(source) is OutputImageParam:
+            self.kind = ArgumentKind.OutputBuffer
+        self.argument_estimates = ArgumentEstimates(self.declared)
+
+
+def declared_parameter(source: Any) -> ScalarParameter | BufferParameter:
+    if isinstance(source, Buffer):
+        return parameter_of(source)
+    declared = getattr(source, "declared", source)
+    if not isinstance(declared, (ScalarParameter, BufferParameter)):
+        raise HalideError(
+            f"An argument must be a Param, an ImageParam or a Buffer, not a {type(source).__name__}.",
+            "list the pipeline's inputs; its outputs are added after them.",
+        )
+    return declared

@@ -1,0 +1,60 @@
+"""`Pipeline`: one or more outputs that are computed together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..errors import HalideError
+from ..lower.inline import realization_order
+from ..program import revision
+from ..program.directives import require_invariant
+from ..program.pipeline import Program, Requirement
+from .compiling import Compiling
+from .effects import spaced_message
+from .expr import ExprLike, condition
+from .func import Func
+from .stage import function_of
+
+
+class Pipeline(Compiling):
+    """`Pipeline(func)` or `Pipeline([func, ...])`."""
+
+    def __init__(self, outputs: Func | Sequence[Func] = ()) -> None:
+        funcs = outputs if isinstance(outputs, (list, tuple)) else [outputs]
+        self._own = Program([function_of(func, "Pipeline") for func in funcs])
+        if len(set(self._own.outputs)) < len(funcs):
+            raise HalideError("A Func is among the pipeline's outputs twice.", "list each once.")
+
+    def _program(self) -> Program:
+        if not self.defined():
+            raise HalideError("This Pipeline has no outputs.", "make it from a Func or a list of them.")
+        return self._own
+
+    def defined(self) -> bool:
+        return bool(self._own.outputs)
+
+    def outputs(self) -> list[Func]:
+        return list(map(Func.of, self._own.outputs))
+
+    def get_func(self, index: int) -> Func:
+        """A Func by its position, with producers before their consumers."""
+        functions = realization_order(self._program().outputs)
+        if not 0 <= index < len(functions):
+            raise HalideError(f"The pipeline has {len(functions)} Funcs, so none at {index}.")
+        return Func.of(functions[index])
+
+    def add_requirement(self, holds: ExprLike, *explanation: Any) -> None:
+        """A condition on the arguments that each call checks first."""
+        node, (pieces, shown) = condition(holds, "add_requirement"), spaced_message(explanation)
+        for part in (node, *shown):
+            require_invariant(part, "A requirement of the pipeline")
+        self._own.requirements.append(Requirement(node, pieces, shown))
+        revision.advance()
+
+    def invalidate_cache(self) -> None:
+        """Forgets the compiled code. There is no need: a change to the program is noticed."""
+        self._runners = None
+
+    def __repr__(self) -> str:
+        return f"<transpiler.Pipeline [{', '.join(repr(f.name) for f in self._own.outputs)}]>"

@@ -1,0 +1,264 @@
+"""The directives that arrange one stage's loops, and `LoopLevel`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from ..errors import HalideError
+from ..ir.stmt import LoopKind, Partition
+from ..program import revision
+from ..program.directives import StageEditor, require_invariant
+from ..program.function import Function
+from ..program.rfactor import rfactor
+from ..program.schedule import Fusion, Level, LoopAlignStrategy, Prefetch, PrefetchBoundStrategy, TailStrategy
+from .expr import ExprLike, condition, integer
+from .params import ImageParam
+from .variables import loop_variable
+
+if TYPE_CHECKING:
+    from .func import Func
+
+AnyVar = Any  # a Var, an RVar or a one-dimensional RDom
+
+
+def function_of(func: object, user: str) -> Function:
+    function = getattr(func, "function", None)
+    if not isinstance(function, Function) or not isinstance(func, Scheduling):
+        raise HalideError(f"{user} needs a Func, but got a {type(func).__name__}.")
+    return function
+
+
+class LoopLevel:
+    """A place in the loop nest: `LoopLevel(func, var[, stage])`, `root()` or `inlined()`. `set` moves it."""
+
+    def __init__(self, func: Func | None = None, var: AnyVar = None, stage_index: int = -1) -> None:
+        self.level = (
+            Level()
+            if func is None
+            else Level(function_of(func, "LoopLevel"), loop_variable(var), stage_index)
+        )
+
+    @staticmethod
+    def root() -> LoopLevel:
+        result = LoopLevel()
+        result.level.is_root = True
+        return result
+
+    @staticmethod
+    def inlined() -> LoopLevel:
+        return LoopLevel()
+
+    def stage_index(self) -> int:
+        return self.level.stage
+
+    def set(self, other: LoopLevel) -> None:
+        vars(self.level).update(vars(other.level))
+        revision.advance()
+
+
+def _tail(tail: object) -> TailStrategy:
+    if not isinstance(tail, TailStrategy):
+        raise HalideError(f"Expected a TailStrategy, but got {tail!r}.", "check the order of the arguments.")
+    return tail
+
+
+class Scheduling:
+    """What a Func, for its first stage, and a Stage have in common. Each directive returns the object."""
+
+    def _editor(self) -> StageEditor:
+        raise NotImplementedError
+
+    def split(
+        self,
+        old: AnyVar,
+        outer: AnyVar,
+        inner: AnyVar,
+        factor: ExprLike,
+        tail: TailStrategy = TailStrategy.Auto,
+    ) -> Self:
+        """Replaces a loop by two, of which the inner has `factor` iterations."""
+        old, outer, inner = map(loop_variable, (old, outer, inner))
+        self._editor().split(old, outer, inner, integer(factor, "A split factor"), _tail(tail))
+        return self
+
+    def fuse(self, inner: AnyVar, outer: AnyVar, fused: AnyVar) -> Self:
+        """Replaces two loops by one."""
+        self._editor().fuse(*map(loop_variable, (inner, outer, fused)))
+        return self
+
+    def rename(self, old_name: AnyVar, new_name: AnyVar) -> Self:
+        self._editor().rename(loop_variable(old_name), loop_variable(new_name))
+        return self
+
+    def reorder(self, *variables: AnyVar, vars: Sequence[AnyVar] = ()) -> Self:
+        """Nests the loops in this order, innermost first."""
+        if len(variables) == 1 and isinstance(variables[0], (list, tuple)):
+            variables = tuple(variables[0])
+        self._editor().reorder([loop_variable(variable) for variable in (*variables, *vars)])
+        return self
+
+    def tile(self, *args: Any, tail: TailStrategy = TailStrategy.Auto, **named: Any) -> Self:
+        """`tile(x, y, [xo, yo,] xi, yi, xfactor, yfactor)`, or the same with lists, for any number of loops."""
+        if args and isinstance(args[-1], TailStrategy):
+            args, tail = args[:-1], args[-1]
+        order = (
+            "x",
+            "y",
+            "xo",
+            "yo",
+            "xi",
+            "yi",
+            "xfactor",
+            "yfactor",
+            "previous",
+            "outers",
+            "inners",
+            "factors",
+        )
+        args += tuple(named.pop(name) for name in order if name in named)
+        listed = all(isinstance(arg, (list, tuple)) for arg in args)
+        groups = list(args) if listed else [args[i : i + 2] for i in range(0, len(args), 2)]
+        if named or len(groups) not in (3, 4) or len({len(group) for group in groups}) != 1:
+            raise HalideError(
+                "tile got the wrong arguments.", "write tile(x, y, xo, yo, xi, yi, xfactor, yfactor)."
+            )
+        old, outer, inner, factors = groups[0], groups[-3], groups[-2], groups[-1]
+        for split in zip(old, outer, inner, factors, strict=True):
+            self.split(*split, tail=tail)
+        return self.reorder(*inner, *outer)
+
+    def serial(self, var: AnyVar) -> Self:
+        self._editor().set_kind(loop_variable(var), LoopKind.SERIAL)
+        return self
+
+    def _mark(self, kind: LoopKind, var: AnyVar, factor: ExprLike, tail: TailStrategy) -> Self:
+        editor, variable = self._editor(), loop_variable(var)
+        if factor is not None:
+            inner = editor.split_off(variable, integer(factor, "A split factor"), _tail(tail), kind)
+            variable = variable if kind is LoopKind.PARALLEL else inner
+        editor.set_kind(variable, kind)
+        return self
+
+    def parallel(
+        self, var: AnyVar, task_size: ExprLike = None, tail: TailStrategy = TailStrategy.Auto
+    ) -> Self:
+        """Shares the loop's iterations among threads, `task_size` at a time."""
+        return self._mark(LoopKind.PARALLEL, var, task_size, tail)
+
+    def vectorize(self, var: AnyVar, factor: ExprLike = None, tail: TailStrategy = TailStrategy.Auto) -> Self:
+        """Runs the loop, or `factor` iterations of it at a time, in SIMD lanes."""
+        return self._mark(LoopKind.VECTORIZED, var, factor, tail)
+
+    def unroll(self, var: AnyVar, factor: ExprLike = None, tail: TailStrategy = TailStrategy.Auto) -> Self:
+        """Writes out the loop's body once for each iteration, or `factor` times."""
+        return self._mark(LoopKind.UNROLLED, var, factor, tail)
+
+    def partition(self, var: AnyVar, policy: Partition) -> Self:
+        """Says whether the loop's interior gets a copy of the body without boundary conditions."""
+        self._editor().set_partition(loop_variable(var), Partition(policy))
+        return self
+
+    def _partition_each(self, variables: Sequence[AnyVar], policy: Partition) -> Self:
+        for variable in variables[0] if variables and isinstance(variables[0], (list, tuple)) else variables:
+            self.partition(variable, policy)
+        return self
+
+    def never_partition(self, *vars: AnyVar) -> Self:
+        return self._partition_each(vars, Partition.Never)
+
+    def always_partition(self, *vars: AnyVar) -> Self:
+        return self._partition_each(vars, Partition.Always)
+
+    def _partition_all(self, policy: Partition) -> Self:
+        editor = self._editor()
+        for loop in editor.definition.schedule.loops:
+            editor.set_partition(loop.variable, policy)
+        return self
+
+    def never_partition_all(self) -> Self:
+        return self._partition_all(Partition.Never)
+
+    def always_partition_all(self) -> Self:
+        return self._partition_all(Partition.Always)
+
+    def atomic(self, override_associativity_test: bool = False) -> Self:
+        """Makes each update indivisible, so that a reduction may be parallel or vectorised."""
+        self._editor().make_atomic(override_associativity_test)
+        return self
+
+    def allow_race_conditions(self) -> Self:
+        """Permits parallel and vectorised loops that cannot be proved free of races."""
+        self._editor().edit().allow_races = True
+        return self
+
+    def specialize(self, condition_: ExprLike = None, **named: ExprLike) -> Stage:
+        """A copy of this stage, scheduled as it is so far, that runs instead when the condition holds."""
+        return Stage(self._editor().specialize(condition(named.get("condition", condition_), "specialize")))
+
+    def specialize_fail(self, message: str) -> None:
+        """Fails with this message when no specialization applies."""
+        self._editor().definition.otherwise_fail = str(message)
+        revision.advance()
+
+    def prefetch(
+        self,
+        source: Func | ImageParam,
+        at: AnyVar,
+        from_: AnyVar,
+        offset: ExprLike = 1,
+        strategy: PrefetchBoundStrategy = PrefetchBoundStrategy.GuardWithIf,
+    ) -> Self:
+        """In the loop `at`, starts fetching what will be read `offset` iterations of `from_` later."""
+        editor, loops = self._editor(), (loop_variable(at), loop_variable(from_))
+        inner, outer = (editor.position(loop, "prefetch") for loop in loops)
+        if outer < inner:
+            raise HalideError(f"prefetch: the loop {loops[1].name} is inside {loops[0].name}.", "swap them.")
+        distance = integer(offset, "A prefetch offset")
+        require_invariant(distance, "A prefetch offset")
+        fetched = source.declared if isinstance(source, ImageParam) else function_of(source, "prefetch")
+        editor.edit().prefetches.append(Prefetch(fetched, *loops, distance))
+        return self
+
+    def compute_with(self, other: Scheduling | LoopLevel, *args: Any, **named: Any) -> Self:
+        """Shares loops with another stage: `compute_with(stage, var[, align])` or `(level[, align])`."""
+        rest = [*args, *(named[name] for name in ("var", "align") if name in named)]
+        if isinstance(other, LoopLevel):
+            level = other.level
+        elif isinstance(other, Scheduling) and rest:
+            level = Level(other._editor().function, loop_variable(rest.pop(0)), other._editor().stage)
+        else:
+            raise HalideError("compute_with needs a Func or a Stage and a Var, or else a LoopLevel.")
+        align = rest[0] if rest else LoopAlignStrategy.Auto
+        alignments = (
+            {None: align} if isinstance(align, LoopAlignStrategy) else {loop_variable(v): a for v, a in align}
+        )
+        self._editor().edit().fusion = Fusion(level, dict(alignments.items()))
+        return self
+
+
+class Stage(Scheduling):
+    """One definition of a Func, to be scheduled."""
+
+    def __init__(self, source: StageEditor | Scheduling) -> None:
+        self._stage = source if isinstance(source, StageEditor) else source._editor()
+
+    def _editor(self) -> StageEditor:
+        return self._stage
+
+    def name(self) -> str:
+        return self._stage.name
+
+    def dump_argument_list(self) -> str:
+        names = [loop.variable.name for loop in self._stage.definition.schedule.loops]
+        return " ".join(("Vars:", *names, "__outermost")) + "\n"
+
+    def unscheduled(self) -> None:
+        """States that this stage keeps its default schedule on purpose."""
+
+    def rfactor(self, preserved: Any = None, v: AnyVar = None, *, r: AnyVar = None) -> Func:
+        """Moves the reduction to a new Func that keeps a partial result for each value of the given RVars."""
+        from .func import Func
+
+        pairs = preserved if v is None else [(preserved if r is None else r, v)]
+        return Func.of(rfactor(self._stage, [(loop_variable(a), loop_variable(b)) for a, b in pairs]))

@@ -1,0 +1,253 @@
+"""`Var`, `RVar` and `RDom`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from ..errors import HalideError
+from ..ir import build
+from ..ir.node import Node, Variable
+from ..ir.types import I32
+from ..program.directives import require_invariant
+from ..program.function import ReductionDomain
+from ..program.names import name_or_new
+from ..program.parameter import MAX_DIMENSIONS
+from ..program.schedule import OUTERMOST
+from .expr import Expr, ExprLike, Operators, condition, integer, optional_node, wrap
+
+PLACEHOLDER = Variable("_", I32)
+_IMPLICIT = [Variable(f"_{position}", I32) for position in range(MAX_DIMENSIONS)]
+_SCHEDULE_ONLY = "schedule only"
+
+
+def implicit_variables(count: int) -> list[Variable]:
+    return _IMPLICIT[:count]
+
+
+def implicit_count(nodes: list[Node]) -> int:
+    """How many implicit variables the expressions call for."""
+    free = frozenset().union(*(node.free for node in nodes))
+    return max((i + 1 for i, variable in enumerate(_IMPLICIT) if variable in free), default=0)
+
+
+class Var(Operators):
+    """A pure variable: one dimension of a Func, or a loop in a schedule."""
+
+    __slots__ = ("variable",)
+
+    def __init__(self, name: str | None = None) -> None:
+        reserved = (v for v in (PLACEHOLDER, *_IMPLICIT) if name and name[:1] == "_" and v.name == name)
+        self.variable = next(reserved, None) or Variable(name_or_new(name, "v"), I32)
+
+    @staticmethod
+    def of(variable: Variable) -> Var:
+        result = Var.__new__(Var)
+        result.variable = variable
+        return result
+
+    def _node(self) -> Node:
+        return self.variable
+
+    def name(self) -> str:
+        return self.variable.name
+
+    def same_as(self, other: Var) -> bool:
+        return self.name() == other.name()
+
+    @staticmethod
+    def implicit(position: int) -> Var:
+        """The variable that `hl._` stands for in this position."""
+        return Var(f"_{position}")
+
+    @staticmethod
+    @cache
+    def outermost() -> Var:
+        """A loop of one iteration around all the others."""
+        return Var.of(OUTERMOST)
+
+    def is_implicit(self) -> bool:
+        return self.variable in _IMPLICIT
+
+    def implicit_index(self) -> int:
+        return _IMPLICIT.index(self.variable) if self.is_implicit() else -1
+
+    def is_placeholder(self) -> bool:
+        return self.variable is PLACEHOLDER
+
+    def __str__(self) -> str:
+        return self.name()
+
+    def __repr__(self) -> str:
+        return f"<transpiler.Var '{self.name()}'>"
+
+
+class RVar(Operators):
+    """One dimension of an RDom. `RVar(name)` names a loop that a schedule makes from one."""
+
+    __slots__ = ("variable",)
+
+    def __init__(self, name: str | None = None) -> None:
+        self.variable = Variable(name_or_new(name, "r"), I32, source=_SCHEDULE_ONLY)
+
+    @staticmethod
+    def of(variable: Variable) -> RVar:
+        result = RVar.__new__(RVar)
+        result.variable = variable
+        return result
+
+    def _node(self) -> Node:
+        if self.variable.source is _SCHEDULE_ONLY:
+            raise HalideError(
+                f"The RVar {self.name()} is not a dimension of an RDom, so it has no values.",
+                "use one of the dimensions that the RDom was made with.",
+            )
+        return self.variable
+
+    def name(self) -> str:
+        return self.variable.name
+
+    def _bound(self, which: int) -> Expr:
+        domain = self.variable.source
+        if domain is _SCHEDULE_ONLY:
+            return Expr()
+        return wrap(domain.ranges[domain.variables.index(self.variable)][which])
+
+    def min(self) -> Expr:
+        return self._bound(0)
+
+    def extent(self) -> Expr:
+        return self._bound(1)
+
+    def __repr__(self) -> str:
+        return f"<transpiler.RVar {self.name()}({self.min().node!r}, {self.extent().node!r})>"
+
+
+class VarOrRVar:
+    """Either kind of variable, as a schedule takes them."""
+
+    def __init__(self, value: Var | RVar | RDom | str, is_rvar: bool = False) -> None:
+        self.variable: Variable = loop_variable(
+            (RVar if is_rvar else Var)(value) if isinstance(value, str) else value
+        )
+        self.is_rvar = self.variable.source is not None
+        self.var, self.rvar = Var.of(self.variable), RVar.of(self.variable)
+
+    def name(self) -> str:
+        return self.variable.name
+
+
+def loop_variable(value: object) -> Variable:
+    if isinstance(value, RDom):
+        return value.only_variable()
+    if isinstance(value, (Var, RVar, VarOrRVar)):
+        return value.variable
+    raise HalideError(f"Expected a Var or an RVar, but got {value!r}.", "name a loop by its variable.")
+
+
+class Range:
+    """A min and an extent."""
+
+    def __init__(self, *bounds: Any) -> None:
+        least, extent = (bounds[0] if len(bounds) == 1 else bounds) or (None, None)
+        self.min, self.extent = wrap(optional_node(least)), wrap(optional_node(extent))
+
+
+def ranges(region: Any, what: str) -> list[tuple[Node | None, Node | None]]:
+    """A list of (min, extent) pairs or Ranges as int32 nodes, with None for an undefined Expr."""
+    if not isinstance(region, (list, tuple)) or not all(
+        isinstance(pair, Range) or (isinstance(pair, (list, tuple)) and len(pair) == 2) for pair in region
+    ):
+        raise HalideError(
+            f"{what} must be a list of (min, extent) pairs.", "write it as in [(0, 10), (0, 20)]."
+        )
+
+    def bound(value: Expr) -> Node | None:
+        return integer(value, what) if value.defined() else None
+
+    pairs = [pair if isinstance(pair, Range) else Range(pair) for pair in region]
+    return [(bound(pair.min), bound(pair.extent)) for pair in pairs]
+
+
+def extent_of(source: Any) -> list[tuple[ExprLike, ExprLike]]:
+    """The min and extent of each dimension of a Buffer or an ImageParam."""
+    return [(source.dim(d).min(), source.dim(d).extent()) for d in range(source.dimensions())]
+
+
+class RDom(Operators):
+    """A box to reduce over: `RDom([(min, extent), ...], name)`, or all of a Buffer or an ImageParam."""
+
+    __slots__ = ("_domain",)
+
+    def __init__(self, region: Any = None, name: str = "") -> None:
+        self._domain = domain = ReductionDomain(name_or_new(name, "r"))
+        if region is None:
+            return
+        for position, (least, extent) in enumerate(
+            ranges(extent_of(region) if hasattr(region, "dim") else region, "The region of an RDom")
+        ):
+            if least is None or extent is None:
+                raise HalideError(f"The bounds of RDom {domain.name} must be defined.")
+            for bound in (least, extent):
+                require_invariant(bound, f"The bounds of RDom {domain.name}")
+            domain.add(f"{domain.name}${'xyzw'[position] if position < 4 else position}", least, extent)
+
+    def only_variable(self) -> Variable:
+        if self.dimensions() != 1:
+            raise HalideError(
+                f"RDom {self._domain.name} has {self.dimensions()} dimensions, so it cannot stand for one variable.",
+                "pick a dimension, as in r.x.",
+            )
+        return self._domain.variables[0]
+
+    def _node(self) -> Node:
+        return self.only_variable()
+
+    def defined(self) -> bool:
+        return bool(self._domain.variables)
+
+    def dimensions(self) -> int:
+        return len(self._domain.variables)
+
+    __len__ = dimensions
+
+    def domain(self) -> ReductionDomain:
+        return self._domain
+
+    def same_as(self, other: RDom) -> bool:
+        return self._domain is other._domain
+
+    def where(self, predicate: ExprLike) -> None:
+        """Leaves out the points where the condition is false."""
+        if self._domain.frozen:
+            raise HalideError(
+                f"where() cannot change RDom {self._domain.name}: a definition has already used it.",
+                "call where() first, or make a new RDom.",
+            )
+        self._domain.predicate = build.all_of((self._domain.predicate, condition(predicate, "RDom.where")))
+
+    def __getitem__(self, position: int) -> RVar:
+        if not 0 <= position < self.dimensions():
+            raise HalideError(
+                f"RDom {self._domain.name} has {self.dimensions()} dimensions, so none at {position}."
+            )
+        return RVar.of(self._domain.variables[position])
+
+    def __iter__(self) -> Iterator[RVar]:
+        return map(RVar.of, self._domain.variables)
+
+    def _named(self, position: int) -> RVar:
+        return (
+            self[position]
+            if position < self.dimensions()
+            else RVar(f"{self._domain.name}${'xyzw'[position]}")
+        )
+
+    x = property(lambda self: self._named(0))
+    y = property(lambda self: self._named(1))
+    z = property(lambda self: self._named(2))
+    w = property(lambda self: self._named(3))
+
+    def __repr__(self) -> str:
+        return f"<transpiler.RDom {', '.join(map(repr, self))}>"

@@ -1,0 +1,217 @@
+"""A buffer argument: reading its description, and checking it against what the pipeline needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..analysis.intervals import Interval
+from ..errors import Location
+from ..ir import build, index, op
+from ..ir.cfunction import CFunction
+from ..ir.node import Node, Variable
+from ..ir.stmt import Body, ErrorCode, Evaluate, If, Let, check
+from ..ir.types import BOOL, DESCRIPTOR, I32, INDEX, POINTER, U64, Number, c_name, type_code
+from ..program.parameter import BufferParameter
+from .layout import Layout
+
+_INT32 = (I32.lo, I32.hi)
+_HAS_TYPE = CFunction("tp_has_type", BOOL, (DESCRIPTOR, I32, I32))
+_HAS_VALID_SHAPE = CFunction("tp_has_valid_shape", BOOL, (DESCRIPTOR,))
+_SET_DIMENSION = CFunction("tp_set_dimension", INDEX, (DESCRIPTOR, I32, INDEX, INDEX))
+_OVERLAP = CFunction("tp_overlap", BOOL, (DESCRIPTOR, DESCRIPTOR))
+OVERLAP_MESSAGE = "shares memory with"
+
+
+def interval_text(region: Sequence[Interval]) -> list[str | Node]:
+    """`[lo, hi] x [lo, hi]`, as parts of a message."""
+    return [part for lo, hi in region for part in (" x ", "[", lo, ", ", hi, "]")][1:]
+
+
+def is_empty(region: Sequence[Interval]) -> Node:
+    return build.any_of(build.lt(hi, lo) for lo, hi in region)
+
+
+def contains(outer: Sequence[Interval], inner: Sequence[Interval]) -> Node:
+    tests = [
+        t for (a, b), (lo, hi) in zip(outer, inner, strict=True) for t in (build.le(a, lo), build.le(hi, b))
+    ]
+    return build.binary(op.OR, build.all_of(tests), is_empty(inner))
+
+
+class BufferArgument:
+    """`actual` holds what the caller passed. `layout` holds what the code relies on once that is checked."""
+
+    def __init__(self, parameter: BufferParameter, name: str, is_output: bool) -> None:
+        self.parameter, self.name, self.is_output = parameter, name, is_output
+        self.rank = parameter.rank
+        self.descriptor = Variable(f"{name}_buffer", DESCRIPTOR)
+        self.actual = [
+            tuple(Variable(f"{name}_{part}{d}", INDEX, _INT32) for part in ("min", "max", "stride"))
+            for d in range(parameter.rank)
+        ]
+        mins, maxes, strides = ([dim[part] for dim in self.actual] for part in range(3))
+        self.layout = Layout(
+            name, parameter.dtype, parameter.dtype, [*mins], [*maxes], [*strides], not is_output
+        )
+        self.embedded: Any = None  # the array, if its values are part of the emitted C
+        self._constraints: Body = []
+
+    @property
+    def kind(self) -> str:
+        return "Output" if self.is_output else "Input"
+
+    @property
+    def region(self) -> list[Interval]:
+        return list(zip(self.layout.mins, self.layout.maxes, strict=True))
+
+    def value_range(self, element: int) -> tuple[Number, Number]:
+        return self.parameter.value_range(element)
+
+    def value_bounds(self, element: int) -> None:
+        return None
+
+    def embed(self, array: Any, mins: Sequence[int]) -> None:
+        self.embedded = array
+        stride = 1
+        for d, (least, extent) in enumerate(zip(mins, array.shape[::-1], strict=True)):
+            self.layout.mins[d], self.layout.maxes[d] = index.number(least), index.number(least + extent - 1)
+            self.layout.strides[d], stride = index.number(stride), stride * extent
+        layout = self.layout
+        self.actual = list(zip(layout.mins, layout.maxes, layout.strides, strict=True))  # type: ignore[arg-type]
+
+    def variables(self, checked: bool) -> dict[Variable, Node]:
+        """The value of each variable by which a program refers to this buffer's shape."""
+        layout, result = self.layout, {}
+        shape = zip(layout.mins, layout.maxes, layout.strides, strict=True) if checked else self.actual
+        for dim, (lo, hi, stride) in zip(self.parameter.dims, shape, strict=True):
+            result |= {dim.min: lo, dim.extent: index.extent(lo, hi), dim.stride: stride}
+        return {variable: build.cast(I32, value) for variable, value in result.items()}
+
+    def constrain(self, d: int, part: str, value: Node, at: Location | None, fix: str = "") -> None:
+        layout, (lo, hi, stride) = self.layout, self.actual[d]
+        given = {"min": lo, "extent": index.extent(lo, hi), "stride": stride}[part]
+        self._constraints += check(
+            build.eq(given, value),
+            ErrorCode.constraint_violated,
+            *(
+                f"{self.kind} {self.name} must have {part} ",
+                value,
+                f" in dimension {d}, but it has ",
+                given,
+                ".",
+            ),
+            fix=fix or "pass a buffer that meets the constraint, or lift it.",
+            at=at,
+        )
+        if part == "stride":
+            layout.strides[d] = value
+        elif part == "extent":
+            layout.maxes[d] = index.last(layout.mins[d], value)
+        else:
+            if layout.maxes[d] is not hi:
+                layout.maxes[d] = index.add(layout.maxes[d], index.sub(value, layout.mins[d]))
+            layout.mins[d] = value
+
+    def apply_constraints(self, convert: Callable[[Node], Node]) -> None:
+        for d, dim in enumerate(self.parameter.dims):
+            for part in ("min", "extent", "stride"):
+                if (value := dim.constraints.get(getattr(dim, part))) is not None:
+                    self.constrain(d, part, convert(value), dim.location)
+
+    def has_stride_constraint(self, d: int) -> bool:
+        return self.layout.strides[d] is not self.actual[d][2]
+
+    def _field(self, text: str) -> Node:
+        return build.intrinsic("{}->" + text, I32, self.descriptor)
+
+    def has_no_host(self) -> Node:
+        return build.intrinsic("!{}->host", BOOL, self.descriptor)
+
+    def validate(self) -> Body:
+        """Checks that the description can be read at all."""
+        what, dtype = f"{self.kind} {self.name}", self.parameter.dtype
+        rank = self._field("dimensions")
+        return [
+            *check(
+                build.intrinsic("{}", BOOL, self.descriptor),
+                ErrorCode.buffer_argument_is_null,
+                f"{what} is null.",
+            ),
+            *check(
+                _HAS_TYPE(self.descriptor, build.const(I32, type_code(dtype)), build.const(I32, dtype.bits)),
+                ErrorCode.bad_type,
+                f"{what} must have type {dtype}.",
+            ),
+            *check(
+                build.eq(rank, build.const(I32, self.rank)),
+                ErrorCode.bad_dimensions,
+                *(f"{what} must have {self.rank} dimensions, but it has ", rank, "."),
+            ),
+            *check(
+                _HAS_VALID_SHAPE(self.descriptor),
+                ErrorCode.buffer_extents_negative,
+                f"{what} has a negative extent, or coordinates beyond int32.",
+            ),
+        ]
+
+    def unpack(self) -> Body:
+        pointer = self.layout.pointer
+        body: Body = [
+            Let(
+                pointer, build.intrinsic(f"({c_name(pointer.type)}){{}}->host", pointer.type, self.descriptor)
+            )
+        ]
+        for d, (lo, hi, stride) in enumerate(self.actual):
+            least, extent, step = (
+                build.cast(INDEX, self._field(f"dim[{d}].{f}")) for f in ("min", "extent", "stride")
+            )
+            body += [Let(lo, least), Let(hi, index.last(lo, extent)), Let(stride, step)]
+        return body
+
+    def check_constraints(self) -> Body:
+        alignment = self.parameter.host_alignment
+        if alignment <= 1:
+            return self._constraints
+        address = build.intrinsic("(uintptr_t){}->host", U64, self.descriptor)
+        return self._constraints + check(
+            build.eq(build.binary(op.MOD, address, build.const(U64, alignment)), build.const(U64, 0)),
+            ErrorCode.unaligned_host_ptr,
+            f"{self.kind} {self.name} must start at a multiple of {alignment} bytes.",
+            fix="allocate it aligned, or drop set_host_alignment.",
+        )
+
+    def answer_query(self, region: Sequence[Interval]) -> Body:
+        """Writes the region into the description, if that has no memory."""
+        writes = [
+            Evaluate(_SET_DIMENSION(self.descriptor, build.const(I32, d), *ends))
+            for d, ends in enumerate(region)
+        ]
+        writes += [
+            Evaluate(build.intrinsic(f"{{}}->dim[{d}].stride = {stride.value}", POINTER, self.descriptor))
+            for d, stride in enumerate(self.layout.strides)
+            if stride.is_const and (d or stride.value != 1)
+        ]
+        return [If(self.has_no_host(), [*writes])] if writes else []
+
+    def check_covers(self, region: Sequence[Interval], reader: str, at: Location | None) -> Body:
+        fix = (
+            "realize a larger region, or keep the update's coordinates inside it."
+            if self.is_output
+            else "add a boundary condition such as BoundaryConditions.repeat_edge, or realize a smaller region."
+        )
+        return check(
+            contains(self.region, region),
+            ErrorCode.access_out_of_bounds,
+            *(f"{reader} needs {self.kind.lower()} {self.name} over ", *interval_text(region)),
+            *(", but the buffer covers only ", *interval_text(self.region), "."),
+            fix=fix,
+            at=at,
+        )
+
+    def check_apart_from(self, other: BufferArgument) -> Body:
+        return check(
+            build.logical_not(_OVERLAP(self.descriptor, other.descriptor)),
+            ErrorCode.constraint_violated,
+            f"{self.kind} {self.name} {OVERLAP_MESSAGE} {other.kind.lower()} {other.name}.",
+        )

@@ -1,0 +1,390 @@
+"""Turns the tree of scopes into statements over flat memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..analysis.prove import Prover
+from ..ir import build, index, op
+from ..ir.node import Node, Variable
+from ..ir.stmt import (
+    AtomicAdd,
+    Body,
+    Check,
+    Comment,
+    ErrorCode,
+    Exclusive,
+    Failure,
+    For,
+    Let,
+    LoopKind,
+    Print,
+    Store,
+    check,
+    rewrite,
+    when,
+)
+from ..ir.traverse import Rewriter, find, substitution
+from ..ir.types import BOOL, F32
+from ..program.directives import StageEditor
+from ..program.schedule import LoopAlignStrategy
+from .assume import assuming
+from .buffers import BufferArgument
+from .caching import memoized, written_to_file
+from .externs import call_extern
+from .fusion import Group, fusion_of, productions
+from .graph import Source, StageBody, Write
+from .layout import Layout
+from .loops import PlannedLoop
+from .nest import Nest
+from .prefetch import prefetches
+from .scopes import Instance, Realization, Scope
+from .tracing import Tracer
+
+
+def flattener(
+    layouts: Callable[[Source], list[Layout]], values: dict[Variable, Node] | None = None
+) -> Rewriter:
+    """Rewrites reads of Funcs and inputs as loads."""
+
+    def flatten(node: Node) -> Node:
+        if node.op == op.CALL:
+            return layouts(node.value[0])[node.value[1]].load(node.args)
+        return node.args[0] if node.op == op.PROMISE else node
+
+    return Rewriter(flatten, values)
+
+
+def printable(node: Node) -> Node:
+    return build.cast(F32, node) if build.is_half(node.type) else node
+
+
+class Generator:
+    def __init__(self, nest: Nest, tracer: Tracer) -> None:
+        self._nest, self._tracer, self._regions = nest, tracer, nest.regions
+        self._stored: dict[Scope, list[Realization]] = {}
+        for realization in nest.realizations:
+            self._stored.setdefault(realization.declared_store, []).append(realization)
+            if realization.store is not realization.scope:
+                realization.store.declarations += realization.allocation
+        self._at_root = {realization.producer: realization for realization in nest.root.computed}
+
+    def root_layouts(self, source: Source) -> list[Layout]:
+        return [source.layout] if isinstance(source, BufferArgument) else self._at_root[source].layouts
+
+    def body(self) -> Body:
+        # Bounds may read inputs and Funcs at the root, so those reads are flattened last.
+        return rewrite(self._scope(self._nest.root, []), flattener(self.root_layouts))
+
+    @staticmethod
+    def _layouts(instance: Instance) -> Callable[[Source], list[Layout]]:
+        return lambda source: (
+            [source.layout] if isinstance(source, BufferArgument) else instance.sources[source].layouts
+        )
+
+    def _scope(self, scope: Scope, rest: Body) -> Body:
+        declarations, before, after = self._contents(scope, declare_early=False)
+        return when(self._condition(scope), [*declarations, *before, *rest, *after])
+
+    @staticmethod
+    def _condition(scope: Scope) -> Node:
+        owner, loop = scope.owner, scope.loop
+        if owner is None or owner.body is None:
+            return build.TRUE
+        own = loop.conditions if loop else owner.plan.conditions
+        return build.all_of((*own, *(c for c in scope.conditions if not _is_implied(c, scope))))
+
+    def _contents(self, scope: Scope, declare_early: bool) -> tuple[Body, Body, Body]:
+        """A scope's declarations, and what it does before and after its inner loop."""
+        declarations, before, after = list(scope.declarations), list(scope.actions), []
+        trace = self._tracer.event
+        for realization in self._stored.get(scope, ()):
+            if self._tracer.traces(realization.producer, "realizations"):
+                region = (
+                    realization.needed
+                    if realization.scope is scope
+                    else self._regions.touched(realization.producer, scope)
+                )
+                before += trace("Begin realization", realization.producer, region)
+                after[:0] = trace("End realization", realization.producer, region)
+        for together, groups in productions(scope):
+            for realization in together:
+                if realization.store is scope:
+                    (declarations if declare_early else before).extend(realization.allocation)
+                before += trace("Produce", realization.producer, realization.region)
+            before += self._production(together, groups)
+            for realization in together:
+                before += trace("End produce", realization.producer, realization.region)
+                before += written_to_file(realization)
+                if realization.users:
+                    before += trace("Consume", realization.producer, realization.region)
+                    after[:0] = trace("End consume", realization.producer, realization.region)
+        if scope.owner and scope.owner.body:
+            before += prefetches(scope, self._regions)
+        return declarations, before, after
+
+    def _production(self, together: list[Realization], groups: list[Group]) -> Body:
+        if len(together) > 1:
+            return [stmt for shared, instances in groups for stmt in self._fused_group(shared, instances)]
+        [realization] = together
+        producer = realization.producer
+        instances = {instance.body: instance for instance in realization.instances}
+        if producer.function.extern:
+            instance = instances[None]
+            call = call_extern(producer, realization.region, self._layouts(instance))
+            body = [Comment(producer.name), *self._scope(instance.scopes[0], call)]
+        else:
+            body = [
+                stmt
+                for stage in producer.stages
+                for stmt in self._stage(stage, instances, producer.function.stage_name(stage.stage))
+            ]
+        if producer.function.schedule.memoized:
+            body = memoized(realization, body, self._nest.realizations.index(realization))
+        return when(build.all_of(realization.conditions), body, guarded=False)
+
+    def _stage(self, stage: StageBody, instances: dict[StageBody | None, Instance], name: str) -> Body:
+        definition = stage.definition
+        if definition.otherwise_fail is not None:
+            text = f"No specialization of {name} applies: {definition.otherwise_fail}"
+            body = check(build.FALSE, ErrorCode.specialize_fail, text, at=definition.location)
+        elif stage.writes or stage.effects:
+            body = [Comment(name), *self._scope(instances[stage].scopes[0], self._loops(instances[stage], 0))]
+        else:
+            body = []
+        for condition, branch in stage.branches[::-1]:
+            taken = assuming(self._stage(branch, instances, name), condition)
+            body = when(condition, taken, assuming(body, build.logical_not(condition)))
+        return body
+
+    def _loops(self, instance: Instance, entered: int) -> Body:
+        """What is inside the first `entered` loops, apart from the Funcs that are computed there."""
+        if entered == len(instance.plan.loops):
+            return self._point(instance, trace_stores=True)
+        loop, scope = instance.plan.loops[entered], instance.scopes[entered + 1]
+        plain: Body = [self._for(instance, loop, self._scope(scope, self._loops(instance, entered + 1)))]
+        if loop.source.kind is LoopKind.VECTORIZED and scope is instance.innermost:
+            return self._traced_vector(instance, loop, plain)
+        return plain
+
+    def _for(self, instance: Instance, loop: PlannedLoop, body: Body) -> For:
+        stage, source = instance.body, loop.source
+        assert stage is not None
+        kind = source.kind
+        if (kind is LoopKind.VECTORIZED and self._regions.observed) or (
+            kind is LoopKind.UNROLLED and loop.most is None
+        ):
+            kind = LoopKind.SERIAL
+        schedule = stage.definition.schedule
+        editor = StageEditor(instance.realization.producer.function, stage.stage, stage.definition)
+        racing_allowed = schedule.allow_races and not schedule.atomic and kind is LoopKind.PARALLEL
+        unobserved = not self._regions.observed and not self._holds_window(instance, loop)
+        return For(
+            loop.variable,
+            loop.lo,
+            loop.hi,
+            body,
+            kind,
+            most=loop.most,
+            width=loop.width,
+            independent=unobserved and (racing_allowed or not editor.is_ordered(source.axis)),
+            repeatable=unobserved and stage.stage == 0,
+            guarded=loop.guarded,
+            partition=source.partition,
+            location=source.location,
+        )
+
+    @staticmethod
+    def _holds_window(instance: Instance, loop: PlannedLoop) -> bool:
+        return any(scope.actions for scope in instance.scopes[instance.plan.loops.index(loop) + 1 :])
+
+    def _traced_vector(self, instance: Instance, loop: PlannedLoop, plain: Body) -> Body:
+        """A whole vector's stores are traced as one event."""
+        stage, producer, scope = instance.body, instance.realization.producer, instance.innermost
+        assert stage is not None
+        if not self._tracer.traces(producer, "stores") or not loop.most or stage.stage or loop.conditions:
+            return plain
+        if any(write.condition is not build.TRUE for write in stage.writes):
+            return plain
+        body: Body = [
+            self._for(instance, loop, self._scope(scope, self._point(instance, trace_stores=False)))
+        ]
+        at = substitution(instance.plan.values)
+        lanes = [substitution({loop.variable: index.shifted(loop.lo, lane)}) for lane in range(loop.most)]
+        for write in stage.writes:
+            sites = [[lane(at(x)) for x in write.site] for lane in lanes]
+            values = [instance.realization.layouts[write.element].load(site) for site in sites]
+            body += self._tracer.access("Store", producer.name, write.element, sites, values)
+        return when(build.le(index.number(loop.most), index.extent(loop.lo, loop.hi)), body, plain)
+
+    def _point(self, instance: Instance, trace_stores: bool) -> Body:
+        """What a stage does at one point."""
+        stage, realization = instance.body, instance.realization
+        assert stage is not None
+        flat, producer = flattener(self._layouts(instance), instance.plan.values), realization.producer
+        body: Body = []
+        for source, calls in stage.reads.items():
+            for call in calls if self._tracer.traces(source, "loads") else ():
+                body += self._tracer.access(
+                    "Load", source.name, call.value[1], [[*map(flat, call.args)]], [flat(call)]
+                )
+        for effect in stage.effects:
+            condition, *shown = (flat(printable(arg)) for arg in effect.args[1:])
+            if effect.op == op.PRINT:
+                body += when(condition, [Print(effect.value, tuple(shown))])
+            elif condition is not build.TRUE:
+                pieces = (f"A requirement failed in {producer.name}: {effect.value[0]}", *effect.value[1:])
+                failure = Failure(ErrorCode.requirement_failed, pieces, location=stage.definition.location)
+                body.append(Check(condition, failure, tuple(shown)))
+        writes = [
+            Write(tuple(map(flat, w.site)), w.element, flat(w.value), flat(w.condition)) for w in stage.writes
+        ]
+        condition = flat(stage.data_condition)
+        if stage.stage and stage.lane_variables and not self._regions.observed and self._may_blend(instance):
+            # Writing the old value back lets a vector go on where only some lanes are updated.
+            for write in writes:
+                old = realization.layouts[write.element].load(write.site)
+                write.value = build.select(build.all_of((condition, write.condition)), write.value, old)
+                write.condition = build.TRUE
+            condition = build.TRUE
+        traced = trace_stores and self._tracer.traces(producer, "stores")
+        body += self._stores(instance, writes, traced)
+        return when(condition, body)
+
+    @staticmethod
+    def _may_blend(instance: Instance) -> bool:
+        schedule = instance.body.definition.schedule if instance.body else None
+        return schedule is not None and not schedule.atomic and not schedule.allow_races
+
+    def _stores(self, instance: Instance, writes: list[Write], traced: bool) -> Body:
+        stage, realization = instance.body, instance.realization
+        assert stage is not None
+        layouts, name = realization.layouts, realization.producer.name
+        pointers = {layout.pointer for layout in layouts}
+        contended = self._is_contended(instance)
+        if contended and len(writes) == 1 and not traced and (added := _increment(writes[0], layouts[0])):
+            return when(
+                writes[0].condition, [AtomicAdd(layouts[0].pointer, layouts[0].offset(writes[0].site), added)]
+            )
+        body: Body = []
+        saved: dict[Node, Node] = {}
+
+        def held(node: Node, hint: str) -> Node:
+            """All of a point's values are read before any is stored."""
+            if (len(writes) > 1 or traced) and not pointers.isdisjoint(node.free) and node not in saved:
+                saved[node] = variable = Variable(f"{name}_{hint}", node.type, (node.lo, node.hi))
+                body.append(Let(variable, node))
+            return saved.get(node, node)
+
+        stores: Body = []
+        for write in writes:
+            layout, site = layouts[write.element], [held(x, "at") for x in write.site]
+            store: Body = [
+                Store(layout.pointer, layout.offset(site), held(layout.encode(write.value), "new"))
+            ]
+            if traced:
+                store += self._tracer.access("Store", name, write.element, [site], [layout.load(site)])
+            stores += when(held(write.condition, "defined"), store)
+        return [Exclusive(body + stores)] if contended else body + stores
+
+    @staticmethod
+    def _is_contended(instance: Instance) -> bool:
+        stage = instance.body
+        if stage is None or not stage.definition.schedule.atomic:
+            return False
+        editor = StageEditor(instance.realization.producer.function, stage.stage, stage.definition)
+        loops = [loop.source for loop in instance.plan.loops]
+        return any(loop.kind is LoopKind.PARALLEL and editor.is_ordered(loop.axis) for loop in loops)
+
+    def _fused_group(self, shared: int, instances: list[Instance]) -> Body:
+        names = [i.realization.producer.function.stage_name(i.body.stage if i.body else 0) for i in instances]
+        guards = [build.all_of(instance.realization.conditions) for instance in instances]
+        return [Comment(", with ".join(names)), *self._fused(instances, guards, shared, 0)]
+
+    def _fused(self, instances: list[Instance], guards: list[Node], shared: int, entered: int) -> Body:
+        """The inside of `entered` shared loops. A stage takes part only where its guard holds."""
+        body: Body = []
+        closing: Body = []
+        guards = [
+            build.all_of((g, self._condition(i.scopes[entered])))
+            for i, g in zip(instances, guards, strict=True)
+        ]
+        for instance, guard in zip(instances, guards, strict=True):
+            declarations, before, after = self._contents(instance.scopes[entered], declare_early=True)
+            body += [
+                *declarations,
+                *when(guard, before + (self._loops(instance, entered) if entered == shared else [])),
+            ]
+            closing += when(guard, after)
+        if entered == shared:
+            return body + closing
+        loops = [instance.plan.loops[entered] for instance in instances]
+        shifts = [
+            _alignment(instance, loop, loops[0]) for instance, loop in zip(instances, loops, strict=True)
+        ]
+        lo = index.minimum(*(index.sub(loop.lo, shift) for loop, shift in zip(loops, shifts, strict=True)))
+        hi = index.maximum(*(index.sub(loop.hi, shift) for loop, shift in zip(loops, shifts, strict=True)))
+        variable = Variable(
+            loops[0].variable.name, loops[0].variable.type, (lo.lo, max(lo.lo, hi.hi)), "fused"
+        )
+        own: Body = []
+        for i, (loop, shift) in enumerate(zip(loops, shifts, strict=True)):
+            value = index.add(variable, shift)
+            own.append(Let(loop.variable, value))
+            inside = [build.le(loop.lo, value)] * (index.sub(loop.lo, shift) is not lo)
+            inside += [build.le(value, loop.hi)] * (index.sub(loop.hi, shift) is not hi)
+            guards[i] = build.all_of((guards[i], *inside))
+        inner = self._fused(instances, guards, shared, entered + 1)
+        inner = rewrite(inner, substitution({let.variable: let.value for let in own if isinstance(let, Let)}))
+        parts = [self._for(instance, loop, []) for instance, loop in zip(instances, loops, strict=True)]
+        most = self._regions.most_elements(lo, hi)
+        kind = LoopKind.SERIAL if parts[0].kind is LoopKind.UNROLLED and most is None else parts[0].kind
+        independent = all(part.independent for part in parts)
+        fused = For(
+            variable,
+            lo,
+            hi,
+            inner,
+            kind,
+            most=most,
+            width=parts[0].width,
+            independent=independent,
+            guarded=True,
+        )
+        return [*body, fused, *closing]
+
+
+def _alignment(instance: Instance, loop: PlannedLoop, leader: PlannedLoop) -> Node:
+    """How far a stage's loop variable is ahead of the shared one."""
+    fusion = fusion_of(instance)
+    options = fusion.alignments if fusion else {}
+    named = [a for v, a in options.items() if v is not None and v.name == loop.source.variable.name]
+    strategy = named[0] if named else options.get(None)
+    if strategy is LoopAlignStrategy.AlignStart:
+        return index.sub(loop.lo, leader.lo)
+    return index.sub(loop.hi, leader.hi) if strategy is LoopAlignStrategy.AlignEnd else index.ZERO
+
+
+def _is_implied(condition: Node, scope: Scope) -> bool:
+    """Whether the bounds of the stage's loops so far already ensure the condition."""
+    loops = scope.owner.plan.loops[: scope.entered] if scope.owner else []
+    facts = [
+        margin
+        for loop in loops
+        for margin in (index.sub(loop.variable, loop.lo), index.sub(loop.hi, loop.variable))
+    ]
+    return Prover(facts).simplifier()(condition) is build.TRUE
+
+
+def _increment(write: Write, layout: Layout) -> Node | None:
+    """What is added to the element, if the write does nothing else."""
+    value, old = write.value, layout.load(write.site)
+    if value.op != op.ADD or old not in value.args or value.type is BOOL or old.op != op.LOAD:
+        return None
+    added = value.args[value.args[0] is old]
+    return (
+        None
+        if layout.pointer in added.free
+        or any(find([x], op.LOAD) and layout.pointer in x.free for x in write.site)
+        else added
+    )

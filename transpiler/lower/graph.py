@@ -1,0 +1,116 @@
+"""The pipeline after inlining: the Funcs that get storage, and what each of their stages does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..analysis.intervals import Interval, Intervals
+from ..ir import build, index, op
+from ..ir.node import Node, Variable
+from ..ir.stmt import LoopKind
+from ..ir.traverse import find
+from ..ir.types import DType, Number
+from ..program.function import Definition, Function
+from .buffers import BufferArgument
+
+
+@dataclass(eq=False)
+class Write:
+    """Stores one element of the Func's tuple where the condition holds."""
+
+    site: tuple[Node, ...]
+    element: int
+    value: Node
+    condition: Node = build.TRUE
+
+
+@dataclass(eq=False)
+class StageBody:
+    """A definition over exact coordinates. `branches` are its specializations, which are tried first."""
+
+    definition: Definition
+    stage: int
+    variables: dict[Variable, Variable]  # the coordinate for each of the user's variables
+    pure: dict[int, Variable]
+    reductions: dict[Variable, Interval]
+    domain_conditions: list[Node]  # on coordinates alone, so they may trim loops and bounds
+    data_condition: Node
+    writes: list[Write]
+    effects: list[Node]
+    branches: list[tuple[Node, StageBody]] = field(default_factory=list)
+
+    def expressions(self) -> list[Node]:
+        stored = [node for write in self.writes for node in (*write.site, write.value, write.condition)]
+        return [*stored, self.data_condition, *self.effects]
+
+    @cached_property
+    def reads(self) -> dict[Source, list[Node]]:
+        found: dict[Source, list[Node]] = {}
+        for call in find(self.expressions(), op.CALL):
+            found.setdefault(call.value[0], []).append(call)
+        return found
+
+    def variants(self) -> Iterator[StageBody]:
+        for _, branch in self.branches:
+            yield from branch.variants()
+        if self.definition.otherwise_fail is None:
+            yield self
+
+    @property
+    def lane_variables(self) -> set[Variable]:
+        """The coordinates that change from one SIMD lane to the next."""
+        loops = self.definition.schedule.loops
+        return {
+            self.variables[v] for loop in loops if loop.kind is LoopKind.VECTORIZED for v in loop.axis.roots
+        }
+
+
+@dataclass(eq=False)
+class Producer:
+    function: Function
+    stages: list[StageBody] = field(default_factory=list)
+    extern_arguments: list[Node | Source] = field(default_factory=list)
+    buffers: list[BufferArgument] = field(default_factory=list)  # if it is an output
+    ranges: list[tuple[Number, Number]] = field(init=False)
+    stored_types: list[DType] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.dtypes = [output.dtype for output in self.function.outputs]
+        self.ranges = [(dtype.lo, dtype.hi) for dtype in self.dtypes]
+        self.stored_types = list(self.dtypes)
+        self._bounds: dict[int, Interval | None] = {}
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+    @property
+    def rank(self) -> int:
+        return len(self.function.args)
+
+    def bodies(self) -> list[StageBody]:
+        return [body for stage in self.stages for body in stage.variants()]
+
+    def sources(self) -> list[Source]:
+        found = [source for body in self.bodies() for source in body.reads]
+        found += [argument for argument in self.extern_arguments if not isinstance(argument, Node)]
+        return [source for source in dict.fromkeys(found) if source is not self]
+
+    def value_range(self, element: int) -> tuple[Number, Number]:
+        return self.ranges[element]
+
+    def value_bounds(self, element: int) -> Interval | None:
+        """Bounds in terms of the pipeline's arguments, for a Func whose values are used as coordinates."""
+        if element not in self._bounds:
+            body = self.stages[0] if len(self.stages) == 1 else None
+            writes = [write for write in body.writes if write.element == element] if body else []
+            self._bounds[element] = None
+            if body and writes and writes[0].condition is build.TRUE:
+                box = {v: (index.number(int(v.lo)), index.number(int(v.hi))) for v in body.variables.values()}
+                self._bounds[element] = Intervals(box)(writes[0].value)
+        return self._bounds[element]
+
+
+Source = Producer | BufferArgument

@@ -1,0 +1,320 @@
+"""Builds the graph of producers, substituting each inline Func into its consumers."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+
+from ..analysis.coordinates import ToIndex
+from ..errors import HalideError, Location
+from ..ir import build, index, op
+from ..ir.node import Node, Variable, make
+from ..ir.stmt import Body, ErrorCode, Let, LoopKind, check
+from ..ir.traverse import Rewriter, find, postorder
+from ..ir.types import I32, INDEX
+from ..program.function import BUNDLE, Definition, Function
+from ..program.parameter import BufferParameter
+from ..program.wrappers import callee
+from ..target import Target, TargetFeature
+from .arguments import Arguments, missing_argument
+from .buffers import BufferArgument
+from .floats import relax
+from .graph import Producer, Source, StageBody, Write
+from .value_ranges import infer_value_ranges
+
+MAX_FUNCS = 10_000
+MAX_INLINED_OPERATIONS = 1_000_000
+
+
+def realization_order(outputs: Sequence[Function]) -> list[Function]:
+    """Every Func that the outputs depend on, each after those that it reads."""
+    order: dict[Function, None] = {}
+    open_: list[Function] = []
+    stack: list[tuple[Function, bool]] = [(f, False) for f in outputs[::-1]]
+    while stack:
+        function, finished = stack.pop()
+        if finished:
+            order[open_.pop()] = None
+        elif function not in order:
+            if function in open_:
+                cycle = " -> ".join(f.name for f in (*open_[open_.index(function) :], function))
+                raise HalideError(f"These Funcs depend on one another: {cycle}.", at=function.location)
+            if not function.defined:
+                raise HalideError(f"Func {function.name} has no definition.", "define it before compiling.")
+            if len(order) + len(open_) >= MAX_FUNCS:
+                raise HalideError(f"The pipeline has more than {MAX_FUNCS} Funcs.", "split it into several.")
+            open_.append(function)
+            sources = [callee(source, function) for source in function.sources()]
+            stack += [(function, True), *((s, False) for s in sources[::-1] if isinstance(s, Function))]
+    return list(order)
+
+
+def _refuse_loop_directives(function: Function) -> None:
+    fix = f"give it loops of its own with {function.name}.compute_root() or compute_at(...)."
+    for branch in function.stages[0].branches():
+        for loop in branch.schedule.loops:
+            if loop.kind is not LoopKind.SERIAL:
+                raise HalideError(
+                    f"Func {function.name} is computed inline, so it has no loop to be {loop.kind.value}.",
+                    fix,
+                    loop.location,
+                )
+    if placed := function.schedule.store or function.schedule.hoist:
+        raise HalideError(
+            f"Func {function.name} is computed inline, so it has no storage.", fix, placed.location
+        )
+    if function.schedule.memoized:
+        raise HalideError(
+            f"Func {function.name} is computed inline, so it cannot be memoized.", fix, function.location
+        )
+    if function.stages[0].schedule.transforms:
+        warnings.warn(f"Func {function.name} is computed inline, so it has no loops to split.", stacklevel=1)
+
+
+def _answer(query: Node, target: Target) -> Node:
+    question, subject = query.value
+    if question == "lanes":
+        return build.const(I32, target.natural_vector_size(SimpleNamespace(bytes=lambda: subject)))
+    if question == "feature":
+        return build.const(query.type, target.has_feature(subject))
+    return build.const(
+        query.type, target.bits if question == "bits" else getattr(target, question) == subject
+    )
+
+
+class Inliner:
+    def __init__(self, outputs: Sequence[Function], arguments: Arguments, target: Target) -> None:
+        self.arguments, self.target = arguments, target
+        self.early_reads: Body = []  # of inputs that bounds depend on
+        self.producers: dict[Function, Producer] = {}
+        self._strict = target.has_feature(TargetFeature.StrictFloat)
+        self._fused = has_fma(target)
+        self._to_index = ToIndex()
+        self._prepared: dict[Function, list[Node]] = {}
+        self._inlined: dict[tuple[Function, tuple[Node, ...], int], Node] = {}
+        self._early: dict[Node, Node] = {}
+        self._coordinates: set[Variable] = set()
+        self._operations = 0
+        self.functions = realization_order(outputs)
+        for function in self.functions:
+            if (
+                function in outputs
+                or len(function.stages) != 1
+                or not function.schedule.compute.level.is_inline
+            ):
+                self._produce(function)
+            else:
+                _refuse_loop_directives(function)
+            for argument in function.extern.arguments if function.extern else ():
+                if isinstance(argument, Function) and callee(argument, function) not in self.producers:
+                    raise HalideError(
+                        f"Func {argument.name} is passed to the extern stage {function.name}, but is computed inline.",
+                        f"call {argument.name}.compute_root() or compute_at(...).",
+                        function.location,
+                    )
+
+    def _produce(self, function: Function) -> None:
+        producer = self.producers[function] = Producer(
+            function, buffers=self.arguments.outputs.get(function, [])
+        )
+        producer.stages = [
+            self._stage(function, i, definition) for i, definition in enumerate(function.stages)
+        ]
+        for argument in function.extern.arguments if function.extern else ():
+            if isinstance(argument, Node):
+                producer.extern_arguments.append(self.invariant(argument))
+            elif (
+                isinstance(source := callee(argument, function), BufferParameter) or source in self.producers
+            ):
+                producer.extern_arguments.append(self._source(source))
+        infer_value_ranges(producer)
+
+    def _source(self, source: Function | BufferParameter) -> Source:
+        if isinstance(source, Function):
+            return self.producers[source]
+        if source not in self.arguments.buffers:
+            raise missing_argument(source)
+        return self.arguments.buffers[source]
+
+    def _prepare(self, roots: Sequence[Node]) -> list[Node]:
+        def resolve(node: Node) -> Node:
+            if node.op == op.TARGET_QUERY:
+                return _answer(node, self.target)
+            return node.args[0] if node.op in (op.LIKELY, op.STRICT) else node
+
+        finish = Rewriter(resolve)
+        relaxed = roots if self._strict else relax(roots, self._fused)
+        return [self.arguments.substitute(finish(root)) for root in relaxed]
+
+    def _expander(self, consumer: Function | None, site: dict[Variable, Node]) -> Rewriter:
+        def expand(node: Node) -> Node:
+            self._operations += 1
+            if node.op != op.CALL:
+                return self._to_index.comparison(node)
+            source, element = node.value
+            source = callee(source, consumer) if consumer else source
+            args = tuple([self._coordinate(arg) for arg in node.args])
+            if isinstance(source, Function) and source not in self.producers:
+                return self._inline(source, args, element)
+            return make(op.CALL, node.type, args, (self._source(source), element))
+
+        return Rewriter(expand, {variable: build.cast(I32, value) for variable, value in site.items()})
+
+    def _inline(self, function: Function, args: tuple[Node, ...], element: int) -> Node:
+        key = (function, args, element)
+        if key not in self._inlined:
+            if self._operations > MAX_INLINED_OPERATIONS:
+                raise HalideError(
+                    f"Inlining {function.name} takes the pipeline past {MAX_INLINED_OPERATIONS:,} operations.",
+                    "call compute_root() on some of the Funcs that are used many times.",
+                    function.location,
+                )
+            if function not in self._prepared:
+                self._prepared[function] = self._prepare(function.stages[0].values)
+            expand = self._expander(function, dict(zip(function.args, args, strict=True)))
+            self._inlined[key] = expand(self._prepared[function][element]).called(function.name)
+        return self._inlined[key]
+
+    def _coordinate(self, node: Node) -> Node:
+        return self._read_early(self._to_index(node), self._coordinates.isdisjoint)
+
+    def _read_early(self, node: Node, is_fixed: Callable[[frozenset[Variable]], bool]) -> Node:
+        """Moves reads of an input at a fixed place to the start, so that bounds can be in terms of them."""
+
+        def hoist(call: Node) -> Node:
+            if call.op != op.CALL or not isinstance(call.value[0], BufferArgument) or not is_fixed(call.free):
+                return call
+            if find(call.args, op.CALL):
+                return call
+            if call not in self._early:
+                buffer = call.value[0]
+                self._early[call] = variable = Variable(f"{buffer.name}_value", call.type)
+                if buffer.embedded is None:
+                    self.early_reads += check(
+                        build.logical_not(buffer.has_no_host()),
+                        ErrorCode.generic_error,
+                        f"The bounds depend on the values in {buffer.name}, so it must have memory.",
+                    )
+                self.early_reads += buffer.check_covers(
+                    [(arg, arg) for arg in call.args], "The pipeline", None
+                )
+                self.early_reads.append(Let(variable, call))
+            return self._early[call]
+
+        if all(arg.op in (op.VAR, op.CONST) for arg in node.args) and node.op != op.CALL:
+            return node
+        return Rewriter(lambda n: n if build.is_half(n.type) else hoist(n))(node)
+
+    def invariant(self, node: Node) -> Node:
+        """An expression of the pipeline's arguments, such as a schedule holds."""
+        return self._read_early(self._expander(None, {})(self._prepare([node])[0]), lambda free: True)
+
+    def invariant_index(self, node: Node) -> Node:
+        return self._to_index(self.invariant(node))
+
+    def _stage(self, function: Function, stage: int, definition: Definition) -> StageBody:
+        schedule, domain = definition.schedule, definition.domain
+        if self._strict and schedule.reassociated and any(value.type.is_float for value in definition.values):
+            _refuse_reassociation(function, stage, definition, schedule.reassociated_at)
+        variables = {v: index.coordinate(v.name, function.name) for v in definition.pure_variables.values()}
+        reductions = {}
+        for variable, (least, extent) in zip(domain.variables, domain.ranges, strict=True) if domain else ():
+            lo = self.invariant_index(least)
+            hi = index.last(lo, self.invariant_index(extent))
+            variables[variable] = index.coordinate(variable.name, function.name, lo, hi)
+            reductions[variables[variable]] = lo, hi
+        self._coordinates.update(variables.values())
+
+        expand = self._expander(function, dict(variables.items()))
+        effects: list[Node] = []
+
+        def lift_effect(node: Node) -> Node:
+            if node.op not in (op.PRINT, op.REQUIRE):
+                return node
+            effects.append(node)
+            return node.args[0]
+
+        lift = Rewriter(lift_effect)
+        rank, writes = len(definition.args), []
+        for alternative in _alternatives(definition.expressions()):
+            *nodes, predicate = (lift(expand(node)) for node in self._prepare(alternative))
+            site = tuple(self._coordinate(arg) for arg in nodes[:rank])
+            for element, value in enumerate(nodes[rank:]):
+                if (write := _defined_part(site, element, value)) is not None:
+                    writes.append(write)
+        conditions = build.conjuncts(predicate)
+        on_data = [c for c in conditions if find([c], op.CALL, op.EXTERN)]
+        body = StageBody(
+            definition,
+            stage,
+            variables,
+            {d: variables[v] for d, v in definition.pure_variables.items()},
+            reductions,
+            [c for c in conditions if c not in on_data],
+            build.all_of(on_data),
+            writes,
+            effects,
+            [
+                (self.invariant(s.condition), self._stage(function, stage, s.definition))
+                for s in definition.specializations
+            ],
+        )
+        _refuse_huge_coordinates(function, body)
+        return body
+
+
+def has_fma(target: Target) -> bool:
+    return TargetFeature.FMA in target.implied_features()
+
+
+def _refuse_reassociation(
+    function: Function, stage: int, definition: Definition, at: Location | None
+) -> None:
+    if any(v.type.is_float and v.op in (op.ADD, op.SUB, op.MUL) for v in definition.values):
+        raise HalideError(
+            f"This directive reorders the float arithmetic of {function.stage_name(stage)}, which strict_float forbids.",
+            "drop the directive or the strict_float feature.",
+            at,
+        )
+
+
+def _alternatives(roots: list[Node]) -> list[list[Node]]:
+    bundles = find(roots, BUNDLE)
+    if not bundles:
+        return [roots]
+    pickers = [
+        Rewriter(lambda n, i=i: n.args[i] if n.op == BUNDLE else n) for i in range(len(bundles[0].args))
+    ]  # type: ignore[misc]
+    return [[pick(root) for root in roots] for pick in pickers]
+
+
+def _defined_part(site: tuple[Node, ...], element: int, value: Node) -> Write | None:
+    """The write, limited to where nothing in it is undef."""
+    nodes = postorder([*site, value])
+    if not any(node.op == op.UNDEF for node in nodes):
+        return Write(site, element, value)
+    defined: dict[Node, Node] = {}
+    filled: dict[Node, Node] = {}
+    for node in nodes:
+        args = tuple(filled[arg] for arg in node.args)
+        parts = [defined[arg] for arg in node.args]
+        filled[node] = build.const(node.type, 0) if node.op == op.UNDEF else build.rebuild(node, args)
+        if node.op == op.SELECT:
+            parts[1:] = [build.select(args[0], parts[1], parts[2])]
+        defined[node] = build.FALSE if node.op == op.UNDEF else build.all_of(parts)
+    condition = build.all_of(defined[node] for node in (*site, value))
+    return (
+        None
+        if condition is build.FALSE
+        else Write(tuple(filled[x] for x in site), element, filled[value], condition)
+    )
+
+
+def _refuse_huge_coordinates(function: Function, body: StageBody) -> None:
+    if any(n.type is INDEX and max(-n.lo, n.hi) >> 63 for n in postorder(body.expressions())):  # type: ignore[operator]
+        raise HalideError(
+            f"The coordinates that {function.name} computes can overflow 64 bits.",
+            "clamp the factors of large products.",
+            body.definition.location,
+        )

@@ -1,0 +1,151 @@
+"""Finds a loop's interior, where its boundary conditions do nothing, and gives that a body of its own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ..analysis.intervals import Interval, Intervals
+from ..analysis.prove import slack, solve, split_slack
+from ..ir import build, index, op
+from ..ir.node import Node, Variable
+from ..ir.stmt import (
+    Body,
+    For,
+    If,
+    LoopKind,
+    Partition,
+    declared_by,
+    is_pointer,
+    rewrite,
+    walk,
+    when,
+    written_by,
+)
+from ..ir.traverse import Rewriter
+from ..ir.types import INDEX
+from .unroll import instantiate
+
+
+@dataclass
+class Interior:
+    lo: Node
+    hi: Node
+    body: Body
+
+
+class _Finder:
+    def __init__(self, loop: For) -> None:
+        self.variable = loop.variable
+        self.lows, self.highs = [loop.lo], [loop.hi]
+        self._inner = declared_by(loop.body) | written_by(loop.body)
+        self._box: dict[Variable, Interval] = {}
+        for stmt in walk(loop.body):
+            if isinstance(stmt, For):
+                over = Intervals(self._box)
+                self._box[stmt.variable] = over(stmt.lo)[0], over(stmt.hi)[1]
+
+    def ensure(self, margins: list[Node]) -> bool:
+        """Shrinks the interior until all these are at least 0, if it can."""
+        found = []
+        for margin in margins:
+            least = Intervals(self._box)(margin)[0] if not self._inner.isdisjoint(margin.free) else margin
+            if not self._inner.isdisjoint(least.free) or any(map(is_pointer, margin.free)):
+                return False
+            found += [solve(part, self.variable) for part in split_slack(least)]
+        if None in found:
+            return False
+        self.lows += [limits[0] for limits in found if limits and limits[0] is not None]
+        self.highs += [limits[1] for limits in found if limits and limits[1] is not None]
+        return True
+
+    def settle(self, condition: Node) -> Node:
+        """What remains of a condition once the interior ensures all of it that it can."""
+        return build.all_of(
+            part
+            for part in build.conjuncts(condition)
+            if self.variable not in part.free or (margin := slack(part)) is None or not self.ensure([margin])
+        )
+
+    def simplify(self, node: Node) -> Node:
+        if node.type is INDEX and node.op in (op.MIN, op.MAX):
+            moving = [arg for arg in node.args if self.variable in arg.free]
+            sign = 1 if node.op == op.MIN else -1
+            if len(moving) == 1 and self.ensure(
+                [
+                    index.combine(((arg, sign), (moving[0], -sign)))
+                    for arg in node.args
+                    if arg is not moving[0]
+                ]
+            ):
+                return moving[0]
+        elif node.op == op.SELECT and node.value is not None:
+            condition, usual, rare = (
+                node.args if node.value else (build.logical_not(node.args[0]), *node.args[:0:-1])
+            )
+            return build.select(self.settle(condition), usual, rare, True)
+        return node
+
+    def body(self, body: Body) -> Body:
+        result: Body = []
+        for stmt in body:
+            stmt = stmt.changed(body=self.body)
+            plain = isinstance(stmt, If) and not stmt.otherwise
+            result += (
+                when(self.settle(stmt.condition), stmt.then, guarded=stmt.guarded)
+                if isinstance(stmt, If) and plain
+                else [stmt]
+            )
+        return result
+
+
+def find_interior(loop: For) -> Interior:
+    if loop.partition is Partition.Never:
+        return Interior(loop.lo, loop.hi, loop.body)
+    finder = _Finder(loop)
+    body = finder.body(rewrite(loop.body, Rewriter(finder.simplify, touching=frozenset((loop.variable,)))))
+    name = loop.variable.name
+    lo, hi = index.maximum(*finder.lows), index.minimum(*finder.highs)
+    return Interior(lo.called(f"{name}_first"), hi.called(f"{name}_last"), body)
+
+
+def edges(loop: For, first: Node, last: Node) -> Body:
+    """The loop without the iterations from `first` to `last`. There are none such if `last` is `first - 1`."""
+    variable = loop.variable
+    own = Variable(variable.name, INDEX, (variable.lo, variable.hi), variable.owner)
+    rest = replace(
+        loop,
+        variable=own,
+        body=instantiate(loop.body, {variable: own}),
+        kind=LoopKind.SERIAL,
+        partition=Partition.Never,
+    )
+    if first is not loop.lo:
+        return [replace(rest, skip=(first, last))]
+    return [] if last is loop.hi else [replace(rest, lo=index.shifted(last, 1))]
+
+
+def partition_scalar_loops(body: Body) -> Body:
+    result: Body = []
+    for stmt in body:
+        if not isinstance(stmt, For) or stmt.partition is Partition.Never or stmt.step != 1:
+            result.append(stmt.changed(body=partition_scalar_loops))
+            continue
+        is_innermost = stmt.independent and not any(
+            isinstance(s, For) and s.independent for s in walk(stmt.body)
+        )
+        worthwhile = (
+            is_innermost and (stmt.most is None or stmt.most > 8) and stmt.kind is not LoopKind.PARALLEL
+        )
+        interior = find_interior(stmt) if worthwhile or stmt.partition is Partition.Always else None
+        if interior is None or (interior.lo is stmt.lo and interior.hi is stmt.hi):
+            result.append(stmt.changed(body=partition_scalar_loops))
+        elif worthwhile:
+            result.append(replace(stmt, lo=interior.lo, hi=interior.hi, body=interior.body, guarded=True))
+            result += edges(stmt, interior.lo, index.maximum(interior.hi, index.shifted(interior.lo, -1)))
+        else:
+            inside = build.all_of(
+                (build.le(interior.lo, stmt.variable), build.le(stmt.variable, interior.hi))
+            )
+            both = when(inside, instantiate(interior.body, {}), stmt.body)
+            result.append(replace(stmt, body=partition_scalar_loops(both)))
+    return result

@@ -1,0 +1,64 @@
+"""`prefetch`: asks for the cache lines that a later iteration will read."""
+
+from __future__ import annotations
+
+from ..errors import HalideError
+from ..ir import build, index
+from ..ir.cfunction import CFunction
+from ..ir.node import Node
+from ..ir.stmt import Body, Evaluate, For
+from ..ir.traverse import substitution
+from ..ir.types import INDEX, opaque
+from ..program.schedule import Level
+from .buffers import BufferArgument
+from .layout import Layout
+from .nest import level_scope
+from .regions import Regions
+from .scopes import Scope
+
+_PREFETCH = CFunction("tp_prefetch", INDEX, (opaque("const void *"),))
+_CACHE_LINE = 64
+
+
+def prefetches(scope: Scope, regions: Regions) -> Body:
+    instance = scope.owner
+    assert instance is not None and instance.body is not None
+    function, body = instance.realization.producer.function, []
+    for prefetch in instance.body.definition.schedule.prefetches:
+        at, ahead = (level_scope(instance, Level(function, v)) for v in (prefetch.at, prefetch.ahead_in))
+        if at is None or ahead is None or ahead.loop is None or ahead.depth > at.depth:
+            raise HalideError(
+                f"prefetch: a later directive replaced or reordered the loops of {function.name} that it names.",
+                "call prefetch last.",
+                prefetch.location,
+            )
+        if at is not scope:
+            continue
+        later = index.add(ahead.loop.variable, regions.inliner.invariant_index(prefetch.offset))
+        advance = substitution({ahead.loop.variable: later})
+        for source in list(regions.users):
+            declared = source.parameter if isinstance(source, BufferArgument) else source.function
+            users = regions.users_in(source, scope) if declared is prefetch.source else []
+            # What is computed inside this loop is in the cache already.
+            if not users or (
+                not isinstance(source, BufferArgument) and scope.encloses(users[0].sources[source].scope)
+            ):
+                continue
+            region = [(advance(lo), advance(hi)) for lo, hi in regions.required(source, scope, users)]
+            for layout in (
+                [source.layout] if isinstance(source, BufferArgument) else users[0].sources[source].layouts
+            ):
+                body += _fetch(layout, region)
+    return body
+
+
+def _fetch(layout: Layout, region: list[tuple[Node, Node]]) -> Body:
+    site = [index.coordinate(f"ahead{d}") for d in range(len(region))]
+    body: Body = [Evaluate(_PREFETCH(build.address(layout.pointer, layout.offset(site))))]
+    for d, (lo, hi) in enumerate(region):
+        if d not in layout.folds:
+            lo, hi = index.maximum(lo, layout.mins[d]), index.minimum(hi, layout.maxes[d])
+        stride = layout.strides[d]
+        step = _CACHE_LINE // max(abs(stride.value) * layout.element.bytes, 1) if stride.is_const else 1
+        body = [For(site[d], lo, hi, body, step=max(step, 1), guarded=True)]
+    return body

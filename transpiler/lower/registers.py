@@ -1,0 +1,240 @@
+"""Keeps values in variables, and so in registers, that would otherwise go through memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..ir import build, index, op
+from ..ir.node import Node, Variable
+from ..ir.stmt import (
+    Allocate,
+    Assign,
+    AtomicAdd,
+    Body,
+    Comment,
+    Exclusive,
+    For,
+    Let,
+    LoopKind,
+    Stmt,
+    Store,
+    VectorStore,
+    base_pointer,
+    declared_by,
+    expressions_in,
+    free_in,
+    rewrite,
+    walk,
+    when,
+    written_by,
+)
+from ..ir.traverse import Rewriter, postorder, substitution
+
+_LOADS = (op.LOAD, op.VECTOR_LOAD)
+_MOST_PROMOTED = 64
+
+
+def keep_in_registers(body: Body) -> Body:
+    body = [stmt.changed(body=keep_in_registers) if stmt.BODIES else stmt for stmt in body]
+    body = [part for stmt in _merge_stores(body) for part in _accumulate_outside(stmt)]
+    for position in range(len(body))[::-1]:
+        allocation = body[position]
+        if isinstance(allocation, Allocate) and all(extent.is_const for extent in allocation.extents):
+            body[position:] = _promote(allocation, body[position + 1 :]) or body[position:]
+    return _forward(body)
+
+
+class _Cells:
+    """The places where a body accesses an array, if any two of them are the same or do not overlap."""
+
+    def __init__(self, pointer: Variable, body: Body) -> None:
+        self.pointer = pointer
+        self.loads: list[Node] = []
+        self.stores: list[Store] = []
+        self.is_simple = True
+        for stmt in walk(body):
+            roots = stmt.expressions()
+            if isinstance(stmt, Store) and stmt.pointer is pointer:
+                self.stores.append(stmt)
+                self.is_simple &= not isinstance(stmt, AtomicAdd)
+                roots = roots[1:]
+            self.is_simple &= pointer not in roots and not isinstance(stmt, Exclusive)
+            for node in postorder(roots, lambda n: pointer in n.free):
+                if pointer in node.args:
+                    self.loads.append(node)
+                    self.is_simple &= node.op in _LOADS
+        if self.is_simple:
+            self.is_simple = self._are_apart()
+
+    def _accesses(self) -> Iterator[tuple[Node, Node, int]]:
+        """The offset, value and size in bytes of each."""
+        for load in self.loads:
+            yield load.args[1], load, load.value.bytes if load.op == op.VECTOR_LOAD else load.type.bytes
+        for store in self.stores:
+            yield (
+                store.offset,
+                store.value,
+                store.access.bytes if isinstance(store, VectorStore) else store.value.type.bytes,
+            )
+
+    def _are_apart(self) -> bool:
+        accesses = list(self._accesses())
+        if len({(index.split_offset(at)[0], value.type, size) for at, value, size in accesses}) != 1:
+            return False
+        _, value, size = accesses[0]
+        starts = sorted({index.split_offset(at)[1] for at, _, _ in accesses})
+        element = self.pointer.source.element.bytes if self.pointer.source else value.type.bytes
+        self.dtype = value.type
+        self.offsets = list(dict.fromkeys(at for at, _, _ in accesses))
+        apart = all((b - a) * element >= size for a, b in zip(starts, starts[1:], strict=False))
+        return (
+            apart
+            and size == value.type.bytes
+            and len(starts) <= _MOST_PROMOTED
+            and self.pointer.source is not None
+        )
+
+    def variables(self) -> dict[Node, Variable]:
+        known = (
+            self.pointer.source.known
+            if self.dtype is self.pointer.source.element and not self.dtype.is_float
+            else None
+        )
+        known = known if known and self.dtype.holds(*known) else None
+        return {offset: Variable(self.pointer.name, self.dtype, known) for offset in self.offsets}
+
+    def replaced(self, body: Body, variables: dict[Node, Variable]) -> Body:
+        def assign(inner: Body) -> Body:
+            return [
+                Assign(variables[stmt.offset], stmt.value)
+                if isinstance(stmt, Store) and stmt.pointer is self.pointer
+                else stmt.changed(body=assign)
+                for stmt in inner
+            ]
+
+        reads: dict[Node, Node] = {load: variables[load.args[1]] for load in self.loads}
+        return rewrite(assign(body), Rewriter(replacements=reads, touching=frozenset((self.pointer,))))
+
+
+def _promote(allocation: Allocate, rest: Body) -> Body | None:
+    """An array that is only ever accessed at fixed places becomes a variable for each."""
+    cells = _Cells(allocation.pointer, rest)
+    if not cells.is_simple or not all(offset.is_const for offset in cells.offsets):
+        return None
+    if any(
+        isinstance(s, For) and s.kind is LoopKind.PARALLEL and allocation.pointer in free_in(s.body)
+        for s in walk(rest)
+    ):
+        return None
+    variables = cells.variables()
+    undeclared = dict.fromkeys(variables.values())
+    result: Body = []
+    for stmt in cells.replaced(rest, variables):
+        if isinstance(stmt, Assign) and stmt.variable in undeclared and stmt.variable not in stmt.value.free:
+            del undeclared[stmt.variable]
+            stmt = Let(stmt.variable, stmt.value, mutable=True)
+        if undeclared:
+            used = written_by([stmt]).union(*(node.free for node in expressions_in([stmt])))
+            for variable in [v for v in undeclared if v in used]:
+                del undeclared[variable]
+                result.append(Let(variable, _zero(variable), mutable=True))
+        result.append(stmt)
+    return result
+
+
+def _zero(variable: Variable) -> Node:
+    if variable.type.kind == "opaque":
+        return build.intrinsic("{{0}}", variable.type)
+    return build.const(variable.type, max(variable.lo, min(0, variable.hi)))
+
+
+def _accumulate_outside(stmt: Stmt) -> Body:
+    """Elements that a loop updates over and over are loaded before it and stored after it."""
+    if not isinstance(stmt, For) or stmt.kind is not LoopKind.SERIAL or stmt.skip:
+        return [stmt]
+    loop, inner = stmt, None
+    before: Body = []
+    after: Body = []
+    for pointer in dict.fromkeys(base_pointer(s.pointer) for s in loop.body if isinstance(s, Store)):
+        own = {s.offset: s for s in loop.body if isinstance(s, Store) and s.pointer is pointer}
+        if any(loop.variable in offset.free for offset in own):
+            continue
+        inner = inner or declared_by([loop]) | written_by([loop])
+        cells = _Cells(pointer, loop.body)
+        reads = {load.args[1]: load for load in cells.loads} if cells.is_simple else {}
+        if not reads or pointer in declared_by([loop]) or not set(cells.offsets) == set(own) == set(reads):
+            continue
+        if any(not inner.isdisjoint(offset.free) for offset in own):
+            continue
+        variables = cells.variables()
+        before += [Let(variable, reads[offset], mutable=True) for offset, variable in variables.items()]
+        after += [replace(own[offset], value=variable) for offset, variable in variables.items()]
+        loop = replace(loop, body=cells.replaced(loop.body, variables))
+    return when(build.le(loop.lo, loop.hi), [*before, loop, *after]) if before else [loop]
+
+
+def _merge_stores(body: Body) -> Body:
+    """Consecutive updates of one element become one store."""
+    result: Body = []
+    run: dict[Node, int] = {}  # where in the result each element of the current array was last stored
+    for stmt in body:
+        previous = result[-1] if result else None
+        if type(stmt) is not Store or base_pointer(stmt.pointer) in stmt.offset.free:
+            run = {}
+        else:
+            pointer = base_pointer(stmt.pointer)
+            own = [
+                n
+                for n in postorder([stmt.value], lambda n, p=pointer: p in n.free)
+                if n.op in _LOADS and n.args[0] is pointer
+            ]  # type: ignore[misc]
+            same_array = isinstance(previous, Store) and previous.pointer is stmt.pointer
+            if not same_array or not all(index.sub(offset, stmt.offset).is_const for offset in list(run)[:1]):
+                run = {}
+            if any(load.args[1] is not stmt.offset for load in own):
+                run = {}
+            elif stmt.offset in run:
+                earlier = result[run[stmt.offset]]
+                assert isinstance(earlier, Store)
+                value = Rewriter(
+                    replacements=dict.fromkeys(own, earlier.value), touching=frozenset((pointer,))
+                )(stmt.value)
+                result[run[stmt.offset]] = replace(stmt, value=value)
+                continue
+            else:
+                run[stmt.offset] = len(result)
+        result.append(stmt)
+    return result
+
+
+def _forward(body: Body) -> Body:
+    """Replaces a variable that is assigned only in straight-line code by its values."""
+    mutable = {stmt.variable for stmt in body if isinstance(stmt, Let) and stmt.mutable}
+    if not mutable:
+        return body
+    nested = written_by([inner for stmt in body for part in stmt.bodies() for inner in part])
+    changing = written_by(body)
+    plain = mutable - nested
+    while unsafe := {
+        stmt.variable
+        for stmt in body
+        if isinstance(stmt, (Let, Assign))
+        and stmt.variable in plain
+        and not (stmt.value.free & changing) <= plain
+    }:
+        plain -= unsafe
+    values: dict[Variable, Node] = {}
+    result: Body = []
+    for stmt in body:
+        for changed in rewrite([stmt], substitution(values)) if values else [stmt]:
+            if isinstance(changed, (Let, Assign)) and changed.variable in plain:
+                values[changed.variable] = changed.value.called(changed.variable.name)
+            else:
+                result.append(changed)
+    # A comment with nothing under it described the assignments.
+    return [
+        s
+        for s, after in zip(result, [*result[1:], None], strict=True)
+        if not (isinstance(s, Comment) and isinstance(after, Comment))
+    ]

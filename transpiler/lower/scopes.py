@@ -1,0 +1,77 @@
+"""The loop nest as a tree: which Func is computed and stored in which loop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ..analysis.intervals import Interval
+from ..ir.node import Node
+from ..ir.stmt import Body
+from .graph import Producer, StageBody
+from .layout import Layout
+from .loops import LoopPlan, PlannedLoop
+
+Region = list[Interval]
+
+
+@dataclass(eq=False)
+class Scope:
+    """The root, or the inside of the first `entered` loops of a stage."""
+
+    parent: Scope | None = None
+    owner: Instance | None = None
+    entered: int = 0
+    depth: int = 0
+    conditions: list[Node] = field(default_factory=list)  # without which it has nothing to do
+    declarations: Body = field(default_factory=list)
+    actions: Body = field(default_factory=list)  # these come before anything is computed
+    computed: list[Realization] = field(default_factory=list)  # consumers first
+
+    @property
+    def loop(self) -> PlannedLoop | None:
+        return self.owner.plan.loops[self.entered - 1] if self.owner and self.entered else None
+
+    def outward(self) -> Iterator[Scope]:
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.parent
+
+    def encloses(self, other: Scope) -> bool:
+        return (
+            self.parent is None or next((s for s in other.outward() if s.depth <= self.depth), None) is self
+        )
+
+
+@dataclass(eq=False)
+class Instance:
+    """One stage of one realization. An extern stage has no body and no loops."""
+
+    realization: Realization
+    body: StageBody | None
+    plan: LoopPlan = field(init=False)
+    scopes: list[Scope] = field(default_factory=list)
+    sources: dict[Producer, Realization] = field(default_factory=dict)
+
+    @property
+    def innermost(self) -> Scope:
+        return self.scopes[-1]
+
+
+@dataclass(eq=False)
+class Realization:
+    """One place where a Func is computed. `region` is what each visit computes, and `needed` what it must hold."""
+
+    producer: Producer
+    scope: Scope
+    users: list[Instance]
+    needed: Region
+    region: Region
+    declared_store: Scope
+    store: Scope
+    conditions: list[Node] = field(default_factory=list)
+    folds: dict[int, Node] = field(default_factory=dict)
+    instances: list[Instance] = field(default_factory=list)
+    layouts: list[Layout] = field(default_factory=list)
+    allocation: Body = field(default_factory=list)

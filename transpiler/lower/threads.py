@@ -1,0 +1,134 @@
+"""Moves the body of each outermost parallel loop into a function of its own."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..ir import build, index
+from ..ir.cfunction import WORLD
+from ..ir.node import Node, Variable
+from ..ir.stmt import (
+    Body,
+    Check,
+    Comment,
+    For,
+    If,
+    LoopKind,
+    ParallelFor,
+    Return,
+    Subroutine,
+    free_in,
+    is_pointer,
+    walk,
+)
+from ..ir.traverse import postorder, substitute
+from ..ir.types import I32, INDEX
+from .memory import THREAD, saturating_product
+from .unroll import instantiate
+
+# Waking the other threads costs about as much as this many operations.
+_LEAST_SHARED_WORK = 12_000
+
+
+def merge_parallel_loops(body: Body) -> Body:
+    """Directly nested parallel loops become one, so that all their iterations are shared out."""
+    result: Body = []
+    for stmt in body:
+        stmt = stmt.changed(body=merge_parallel_loops)
+        inner = stmt.body[0] if isinstance(stmt, For) and len(stmt.body) == 1 else None
+        if (
+            isinstance(stmt, For)
+            and isinstance(inner, For)
+            and stmt.kind is inner.kind is LoopKind.PARALLEL
+            and stmt.variable not in inner.lo.free | inner.hi.free
+        ):
+            counts = [index.maximum(index.extent(loop.lo, loop.hi), index.ZERO) for loop in (stmt, inner)]
+            last = index.shifted(saturating_product(*counts), -1)
+            task, width = (
+                Variable("task", INDEX, (0, max(last.hi, 0)), stmt.variable.owner),
+                index.maximum(counts[1], index.ONE),
+            )
+            values = {
+                stmt.variable: index.add(stmt.lo, index.div(task, width).called(stmt.variable.name)),
+                inner.variable: index.add(inner.lo, index.mod(task, width).called(inner.variable.name)),
+            }
+            stmt = replace(
+                stmt,
+                variable=task,
+                lo=index.ZERO,
+                hi=last,
+                body=instantiate(inner.body, values),
+                most=None,
+                guarded=True,
+            )
+        result.append(stmt)
+    return result
+
+
+def _serial(body: Body) -> Body:
+    changed = [stmt.changed(body=_serial) for stmt in body]
+    return [
+        replace(s, kind=LoopKind.SERIAL) if isinstance(s, For) and s.kind is LoopKind.PARALLEL else s
+        for s in changed
+    ]
+
+
+def _work(body: Body, known: dict[Variable, Node], outside: set[Variable]) -> Node:
+    """Roughly how many operations the body takes, from variables that are defined outside it."""
+    straight = [node for stmt in body if not stmt.BODIES for node in stmt.expressions()]
+    total = index.number(sum(node.type is not INDEX and bool(node.args) for node in postorder(straight)))
+    for stmt in body:
+        if isinstance(stmt, If):
+            total = index.add(total, _work(stmt.then, known, outside))
+        elif isinstance(stmt, For) and not stmt.skip:
+            lo, hi = (substitute(end, known) for end in (stmt.lo, stmt.hi))
+            count = index.div(index.maximum(index.extent(lo, hi), index.ZERO), index.number(stmt.step))
+            if not count.free <= outside or any(map(is_pointer, count.free)) or count.size > 30:
+                count = index.number(stmt.most // stmt.step + 1 if stmt.most else _LEAST_SHARED_WORK)
+            inner = _work(stmt.body, {**known, stmt.variable: lo}, outside)
+            total = index.add(total, saturating_product(count, inner))
+    return total
+
+
+class Outliner:
+    """`extra` are variables that the emitter's own code in a task refers to."""
+
+    def __init__(self, threads: Node, extra: list[Variable]) -> None:
+        self.tasks: list[Subroutine] = []
+        self._threads, self._extra = threads, extra
+
+    def body(self, body: Body) -> Body:
+        result: Body = []
+        for stmt in body:
+            if isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL:
+                previous = result[-1] if result else None
+                result.append(
+                    self._outline(
+                        stmt, previous.text if isinstance(previous, Comment) else stmt.variable.owner
+                    )
+                )
+            else:
+                result.append(stmt.changed(body=self.body))
+        return result
+
+    def _outline(self, loop: For, stage: str) -> ParallelFor:
+        body = _serial(loop.body)
+        free = free_in([loop]) - {WORLD}
+        can_fail = any(isinstance(stmt, Check) for stmt in walk(body))
+        used = free_in(body) & free
+        order = dict.fromkeys(
+            n for s in walk(body) for n in postorder(s.expressions()) if isinstance(n, Variable) and n in used
+        )
+        shared = sorted(order, key=lambda v: (not is_pointer(v), v.name)) + self._extra * can_fail
+        task = Subroutine(
+            f"{loop.variable.owner}_task",
+            [loop.variable, *shared],
+            body + [Return(build.const(I32, 0))] * can_fail,
+            I32 if can_fail else None,
+            f"One iteration of the parallel loop over {loop.variable.name} of {stage}.",
+        )
+        self.tasks.append(task)
+        is_small = build.lt(_work([loop], {}, free - {THREAD}), index.number(_LEAST_SHARED_WORK))
+        is_small = build.any_of((build.le(loop.hi, loop.lo), *[is_small] * (is_small.size < 120)))
+        threads = build.select(is_small, index.ONE, self._threads).called("team")
+        return ParallelFor(loop.variable, loop.lo, loop.hi, threads, task, tuple(shared))

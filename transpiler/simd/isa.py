@@ -1,0 +1,110 @@
+"""What the vectoriser asks of an instruction set. An answer of None sends it to a more general way."""
+
+from __future__ import annotations
+
+import abc
+import enum
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..ir.node import Node
+from ..ir.stmt import Stmt
+from ..ir.types import DType, Number
+
+
+class Split(enum.Enum):
+    """How the lanes of one register are dealt to the two that hold them at twice the width."""
+
+    HALVES = enum.auto()
+    HALVES_OF_BLOCKS = enum.auto()  # the halves of each 128 bits
+    EVEN_ODD = enum.auto()
+
+
+class Narrowing(enum.Enum):
+    EXACT = enum.auto()  # the values fit
+    SATURATE = enum.auto()
+    WRAP = enum.auto()
+
+
+@dataclass(frozen=True)
+class Window:
+    """Elements near `pointer[base]`. Any from offset `least` to `most` may be read."""
+
+    pointer: Node
+    base: Node
+    element: DType
+    least: int
+    most: int
+
+
+# The register and the slot that a lane comes from.
+Pick = tuple[int, int]
+
+
+class InstructionSet(abc.ABC):
+    headers: tuple[str, ...]
+    features: tuple[str, ...]  # as the compilers' target attribute spells them
+    least_bits: int
+    most_bits: int
+    usual_bits: int  # the widest that is used without the schedule asking for more
+    splits: tuple[Split, ...]
+
+    @abc.abstractmethod
+    def register(self, dtype: DType, bits: int) -> DType: ...
+
+    @abc.abstractmethod
+    def operation(self, name: str, dtype: DType, bits: int) -> Callable[..., Node] | None:
+        """A lane-wise operation. Comparisons give, and select takes, masks as wide as the values."""
+
+    @abc.abstractmethod
+    def shift(self, name: str, dtype: DType, value: Node, count: Node) -> Node | None:
+        """A shift of every lane by one scalar count."""
+
+    @abc.abstractmethod
+    def broadcast(self, value: Node, bits: int) -> Node: ...
+
+    @abc.abstractmethod
+    def constant(self, dtype: DType, values: Sequence[Number], bits: int) -> Node: ...
+
+    @abc.abstractmethod
+    def reinterpret(self, value: Node, dtype: DType) -> Node: ...
+
+    @abc.abstractmethod
+    def any_lane(self, mask: Node, lanes: int, lane_bits: int) -> Node: ...
+
+    @abc.abstractmethod
+    def convert(self, source: DType, result: DType, bits: int) -> Callable[[Node], Node] | None:
+        """Between an integer and a float of the same width."""
+
+    @abc.abstractmethod
+    def widen(self, value: Node, source: DType, result: DType, split: Split | None, bits: int) -> list[Node]:
+        """To lanes twice as wide: two registers by `split`, or without one a single register of `bits`."""
+
+    @abc.abstractmethod
+    def narrow(
+        self, values: Sequence[Node], source: DType, result: DType, split: Split | None, how: Narrowing
+    ) -> Node:
+        """The inverse of `widen`."""
+
+    @abc.abstractmethod
+    def pair_types(self, bits: int) -> tuple[DType, DType] | None:
+        """The value and weight types of an instruction that adds adjacent products into lanes of this width."""
+
+    @abc.abstractmethod
+    def zip(self, a: Node, b: Node, dtype: DType, split: Split | None, bits: int) -> list[Node] | None:
+        """The lanes of two registers in adjacent pairs, dealt as `widen` deals them."""
+
+    @abc.abstractmethod
+    def load(self, window: Window, offsets: Sequence[int], bits: int) -> Node | None: ...
+
+    @abc.abstractmethod
+    def load_widened(self, window: Window, offsets: Sequence[int], result: DType, bits: int) -> Node | None:
+        """A load into wider lanes, where that is cheaper than loading and widening."""
+
+    @abc.abstractmethod
+    def store(self, window: Window, sources: Sequence[Node], picks: Sequence[Pick]) -> list[Stmt] | None:
+        """Fills the whole window."""
+
+    @abc.abstractmethod
+    def gather(self, pointer: Node, element: DType, offsets: Node) -> Node | None:
+        """A register of the elements at int32 offsets."""

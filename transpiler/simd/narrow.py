@@ -1,0 +1,310 @@
+"""Rewrites integer arithmetic to run in the narrowest lanes that keep its value.
+
+Sums and products may wrap, since only their low bits are asked for. Whatever needs whole values, such as a
+division or a comparison, gets lanes that hold its operands.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from ..ir import build, index, op
+from ..ir.node import Node, Variable, make
+from ..ir.ranges import wraps
+from ..ir.stmt import base_pointer
+from ..ir.types import BOOL, F32, F64, I16, I32, INDEX, DType, dtype, narrowest_integer
+from .division import divide
+from .isa import InstructionSet
+from .lanes import Patterns
+from .positions import Positions
+from .sums import Sum
+
+SATURATING_NARROW = "saturating_narrow"
+ROUNDING_MUL_HIGH = "rounding_mul_high"  # (a * b + 2**14) >> 15 on int16
+_BITWISE = (op.AND, op.OR, op.XOR, op.NOT)
+_FIXED_WIDTH = ("absd", "halving_add", "rounding_halving_add", op.ABS)
+
+
+def holding(*nodes: Node, prefer_signed: bool = False) -> DType:
+    lo, hi = min(node.lo for node in nodes), max(node.hi for node in nodes)
+    found = narrowest_integer(lo, hi)
+    assert found is not None
+    return found.as_signed if prefer_signed and found.as_signed.holds(lo, hi) else found
+
+
+def uncast(node: Node) -> Node:
+    """The node without casts that keep its value."""
+    while (
+        node.op == op.CAST
+        and node.args[0].type.is_integer
+        and node.args[0].fits(node.type)
+        and node.type.is_integer
+    ):
+        node = node.args[0]
+    return node
+
+
+class Narrower:
+    """`conditions` collects what must hold of the buffers for the result to be right."""
+
+    def __init__(
+        self,
+        isa: InstructionSet,
+        varying: set[Variable],
+        patterns: Patterns,
+        uses: Counter[Node],
+        pairs: bool,
+    ) -> None:
+        self.isa, self.patterns, self.uses, self.pairs = isa, patterns, uses, pairs
+        self.conditions: list[Node] = []
+        self._varying = varying
+        self._known: dict[tuple[Node, DType], Node] = {}
+        self._exact, self._loose = (
+            Positions(self._is_simple, exact=True),
+            Positions(self._is_simple, exact=False),
+        )
+
+    def varies(self, node: Node) -> bool:
+        return not self._varying.isdisjoint(node.free)
+
+    def _is_simple(self, node: Node) -> bool:
+        return not self.varies(node) or self.patterns(node) is not None
+
+    def __call__(self, node: Node) -> Node:
+        return self.to(node, node.type)
+
+    def to(self, node: Node, result: DType) -> Node:
+        """The node's value, wrapped into `result`."""
+        if not self.varies(node):
+            return build.cast(result, node)
+        key = (node, result)
+        if key not in self._known:
+            if not node.type.is_integer:
+                narrowed = self._other(node)
+            else:
+                needed = holding(node)
+                if needed.bits < result.bits:
+                    narrowed = build.cast(result, self.to(node, needed))
+                else:
+                    narrowed = self._integer(node, result)
+                if node.fits(result):
+                    narrowed = build.assume(narrowed, node.lo, node.hi)
+            self._known[key] = narrowed.called(node.hint)
+        return self._known[key]
+
+    def offset(self, pointer: Node, offset: Node) -> Node:
+        """An offset that needs a gather, as a scalar plus int32 lanes where that is exact."""
+        if self._is_simple(offset):
+            return offset
+        terms = index.decompose(offset)[1]
+        moving = index.compose(0, {atom: scale for atom, scale in terms.items() if self.varies(atom)})
+        lanes = self._exact(moving if moving.fits(I32) else offset)
+        layout = base_pointer(pointer).source
+        if lanes is None or layout is None:
+            return offset
+        if moving.fits(I32):
+            return index.add(
+                index.sub(offset, moving), make(op.CAST, INDEX, (self.to(lanes, holding(lanes)),))
+            )
+        least, most = layout.offsets()
+        self.conditions += [
+            build.le(index.number(int(I32.lo)), least),
+            build.le(most, index.number(int(I32.hi))),
+        ]
+        return make(op.CAST, INDEX, (self(lanes),))
+
+    def _load(self, node: Node) -> Node:
+        return make(op.LOAD, node.type, (node.args[0], self.offset(*node.args)), node.value)
+
+    def _other(self, node: Node) -> Node:
+        """A float, a bool, or a coordinate."""
+        if node.op == op.LOAD:
+            return self._load(node)
+        if node.type is INDEX:
+            return node
+        if node.op in op.COMPARISONS and node.args[0].type is INDEX:
+            if self._is_simple(index.sub(*node.args)):
+                return node
+            return self(build.binary(node.op, *(self._loose(arg) or arg for arg in node.args)))
+        if node.op in op.COMPARISONS and node.args[0].type.is_integer:
+            common = holding(*node.args, prefer_signed=True)
+            return make(node.op, BOOL, tuple([self.to(arg, common) for arg in node.args]))
+        if node.op == op.CAST and not node.args[0].type.is_float:
+            inner = node.args[0]
+            if inner.type is INDEX:
+                inner = self._loose(inner) or inner
+            if inner.type is BOOL or inner.fits(I32):
+                return make(op.CAST, node.type, (self.to(build.cast(I32, inner), I32),))
+        return build.rebuild(node, tuple([self(arg) for arg in node.args]))
+
+    def _integer(self, node: Node, result: DType) -> Node:
+        """Here `result` is no wider than the node's value needs."""
+        name, args = node.op, node.args
+        if name == op.LOAD:
+            return build.cast(result, self._load(node))
+        if name in (op.CAST, op.ASSUME):
+            return self._cast(node, result)
+        if name in (op.ADD, op.SUB, op.MUL) or (name == op.SHL and args[1].is_const):
+            return Sum(self, node, result).build()
+        if name in _BITWISE:
+            return self._bitwise(node, result)
+        if name == op.SELECT:
+            return build.select(self(args[0]), self.to(args[1], result), self.to(args[2], result))
+        exact = self._whole(node)
+        return build.cast(result, build.assume(exact, node.lo, node.hi) if node.fits(exact.type) else exact)
+
+    def _bitwise(self, node: Node, result: DType) -> Node:
+        parts = [self.to(arg, result) for arg in node.args]
+        return build.logical_not(parts[0]) if node.op == op.NOT else build.binary(node.op, *parts)
+
+    def _cast(self, node: Node, result: DType) -> Node:
+        inner = node.args[0]
+        if inner.type is INDEX:
+            lanes = None if self._is_simple(inner) else self._loose(inner)
+            if node.type.bits == 64 and lanes is not None:
+                return build.cast(result, node)
+            return build.cast(result, inner) if lanes is None else self.to(lanes, result)
+        if inner.type.is_integer:
+            return self.to(inner, result)
+        if inner.type is BOOL:
+            return make(op.CAST, result, (self(inner),))
+        if not node.fits(I32):
+            return build.cast(result, make(op.CAST, node.type, (self(inner),)))
+        whole = make(op.CAST, I32, (self(inner),))
+        return build.cast(result, whole if whole.fits(node.type) else self._saturate(whole, node.type))
+
+    @staticmethod
+    def _saturate(value: Node, result: DType) -> Node:
+        while value.type.bits > result.bits:
+            half = dtype(
+                result.kind if value.type.bits == 2 * result.bits else value.type.kind, value.type.bits // 2
+            )
+            value = make(SATURATING_NARROW, half, (value,))
+        return value
+
+    def _whole(self, node: Node) -> Node:
+        """The node's exact value, in whichever type computes it best."""
+        name, args = node.op, node.args
+        if name in (op.MIN, op.MAX):
+            return self._clamp(node)
+        if (
+            name in (op.SHR, op.DIV)
+            and args[1].is_const
+            and (name == op.SHR or args[1].value.bit_count() == 1)
+            and args[1].value > 0
+        ):
+            return self._shift_right(
+                args[0], args[1].value if name == op.SHR else args[1].value.bit_length() - 1
+            )
+        if name == op.MOD and args[1].is_const and abs(args[1].value).bit_count() == 1:
+            return self.to(
+                build.binary(op.AND, args[0], build.const(node.type, abs(args[1].value) - 1)), holding(node)
+            )
+        if name in (op.DIV, op.MOD):
+            return self._divide(node)
+        if name == op.ABS and (inner := uncast(args[0])).op == op.SUB and not wraps(inner):
+            name, args = "absd", inner.args
+        if name in _FIXED_WIDTH:
+            common = holding(*args) if name != op.ABS else holding(*args).as_signed
+            parts = [self.to(arg, common) for arg in args]
+            return build.apply(name, *parts, dtype=common.unsigned if name in ("absd", op.ABS) else common)
+        return build.rebuild(node, tuple([self(arg) for arg in args]))
+
+    def _divide(self, node: Node) -> Node:
+        a, b = node.args
+        if node.op == op.MOD:
+            quotient = build.div(a, b)
+            remainder = build.sub(a, build.mul(quotient, b))
+            if b.lo <= 0 <= b.hi:
+                remainder = build.select(build.eq(b, build.const(b.type, 0)), b, remainder)
+            return (
+                self._integer(remainder, holding(node))
+                if remainder.args
+                else build.cast(holding(node), remainder)
+            )
+        common = holding(a, b)
+        if b.is_const:
+            common = common if common.bits >= 16 else common.wider
+            return divide(self.to(a, common), b.value)
+        if not a.fits(I32) or not b.fits(I32):
+            return build.rebuild(node, (self(a), self(b)))
+        # A float with enough bits rounds no quotient of these across a whole number.
+        real = F32 if max(-a.lo, a.hi, -b.lo, b.hi) < 1 << 23 else F64
+        top, bottom = (self(build.cast(real, build.cast(I32, x))) for x in (a, b))
+        zero, one = build.const(real, 0), build.const(real, 1)
+        magnitude = bottom if b.lo >= 0 else build.absolute(bottom)
+        quotient = build.apply(
+            op.FLOOR, build.div(top, build.binary(op.MAX, magnitude, one) if b.lo < 1 else magnitude)
+        )
+        if b.lo < 0:
+            quotient = build.select(build.lt(bottom, zero), build.negate(quotient), quotient)
+        if b.lo <= 0 <= b.hi:
+            quotient = build.select(build.eq(bottom, zero), zero, quotient)
+        return (
+            build.cast(node.type, make(op.CAST, I32, (quotient,)))
+            if wraps(node)
+            else make(op.CAST, I32, (quotient,))
+        )
+
+    def _clamp(self, node: Node) -> Node:
+        inner, limits = node, []
+        while (
+            inner.op in (op.MIN, op.MAX)
+            and inner.args[1].is_const
+            and (inner is node or self.uses[inner] <= 1)
+        ):
+            limits.append((inner.op, inner.args[1].value))
+            inner = uncast(inner.args[0])
+        narrow = holding(node)
+        if not limits or holding(inner).bits <= narrow.bits or holding(inner).bits == 64:
+            common = holding(*node.args)
+            return build.binary(node.op, *(self.to(arg, common) for arg in node.args))
+        # Saturating first leaves any tighter limits to narrow lanes.
+        if (
+            inner.op in (op.ADD, op.SUB)
+            and not wraps(inner)
+            and all(arg.fits(narrow) for arg in inner.args)
+            and narrow.bits < 32
+        ):
+            value = build.apply(f"saturating_{inner.op}", *(self.to(arg, narrow) for arg in inner.args))
+        else:
+            value = self._saturate(self.to(inner, holding(inner, prefer_signed=True)), narrow)
+        value = build.assume(value, max(inner.lo, narrow.lo), min(inner.hi, narrow.hi))
+        return build.clamp(value, build.const(narrow, node.lo), build.const(narrow, node.hi))
+
+    def _shift_right(self, value: Node, count: int) -> Node:
+        value = uncast(value)
+        common = holding(value)
+        core, rounding = value, 0
+        if value.op == op.ADD and value.args[1].is_const and not wraps(value):
+            core, rounding = uncast(value.args[0]), value.args[1].value
+        if (
+            core.op in (op.ADD, op.MUL)
+            and not wraps(core)
+            and (half := holding(*core.args)).bits < common.bits
+        ):
+            name = None
+            if core.op == op.ADD and count == 1 and rounding in (0, 1):
+                name = "rounding_halving_add" if rounding else "halving_add"
+            elif core.op == op.MUL and half.bits <= 16 and common.bits == 32:
+                half = half.with_bits(16)
+                if count >= 16 and not rounding:
+                    high = build.apply("mul_high", *(self.to(arg, half) for arg in core.args))
+                    return build.binary(op.SHR, high, build.const(half, count - 16))
+                if (
+                    count == 15
+                    and rounding == 1 << 14
+                    and all(arg.fits(I16) for arg in core.args)
+                    and value.hi < 1 << 30
+                ):
+                    name, half = ROUNDING_MUL_HIGH, I16
+            if name and (name != ROUNDING_MUL_HIGH or self.isa.operation(name, half, self.isa.least_bits)):
+                return build.apply(name, *(self.to(arg, half) for arg in core.args))
+        if count >= common.bits:
+            return self.to(
+                build.select(
+                    build.lt(value, build.const(value.type, 0)), build.const(I16, -1), build.const(I16, 0)
+                ),
+                I16,
+            )
+        return build.binary(op.SHR, self.to(value, common), build.const(common, count))

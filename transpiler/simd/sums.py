@@ -1,0 +1,221 @@
+"""Flattens a sum of products, and rebuilds it with the fewest and narrowest operations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import TYPE_CHECKING
+
+from ..ir import build, index, op
+from ..ir.node import Node, make
+from ..ir.ranges import wraps
+from ..ir.types import DType, Number, narrowest_integer
+
+if TYPE_CHECKING:
+    from .narrow import Narrower
+
+# a * wa + b * wb in lanes twice as wide as the operands', which are (a, wa, b, wb).
+PAIR_SUM = "pair_sum"
+
+
+@dataclass
+class _Product:
+    """`scale * value * factor`, where the factor may be missing."""
+
+    value: Node
+    scale: int
+    factor: Node | None = None
+
+    def weight_range(self) -> tuple[Number, Number]:
+        ends = [self.scale * end for end in ((self.factor.lo, self.factor.hi) if self.factor else (1,))]
+        return min(ends), max(ends)
+
+    def range(self) -> tuple[Number, Number]:
+        ends = [end * weight for end in (self.value.lo, self.value.hi) for weight in self.weight_range()]
+        return min(ends), max(ends)
+
+
+def _total_range(products: list[_Product]) -> tuple[Number, Number]:
+    ranges = [product.range() for product in products]
+    return sum(lo for lo, _ in ranges), sum(hi for _, hi in ranges)
+
+
+def _fits(bits: int, bounds: tuple[Number, Number]) -> bool:
+    found = narrowest_integer(*bounds)
+    return found is not None and found.bits <= bits
+
+
+def _bare(node: Node) -> Node:
+    while node.op == op.CAST and node.args[0].type.is_integer and node.args[0].fits(node.type):
+        node = node.args[0]
+    return node
+
+
+class Sum:
+    def __init__(self, narrower: Narrower, root: Node, result: DType) -> None:
+        self._narrower, self._root, self._result = narrower, root, result
+        self._scales: dict[tuple[Node, Node | None], int] = {}
+        self._uniform = build.const(result, 0)
+        pending = [(root, 1)]
+        while pending:
+            pending += self._collect(*pending.pop())[::-1]
+
+    def _collect(self, node: Node, scale: int) -> list[tuple[Node, int]]:
+        """Files the node as a term, or gives its parts."""
+        narrower, result = self._narrower, self._result
+        if not narrower.varies(node):
+            self._uniform = build.add(
+                self._uniform, build.mul(build.cast(result, node), build.const(result, scale))
+            )
+            return []
+        is_own = node is self._root or narrower.uses[node] <= 1
+        node, factor = _bare(node), None
+        is_own &= node is self._root or narrower.uses[node] <= 1
+        # A narrow sum is better scaled once than term by term in wide lanes.
+        keeps_whole = abs(scale) != 1 and result.bits >= 32 and _fits(result.bits // 2, (node.lo, node.hi))
+        if is_own and not keeps_whole and node.args and (node.type.bits >= result.bits or not wraps(node)):
+            a, b = node.args[0], node.args[-1]
+            if node.op in (op.ADD, op.SUB):
+                return [(a, scale), (b, scale if node.op == op.ADD else -scale)]
+            if node.op in (op.MUL, op.SHL) and b.is_const:
+                return [(a, scale * (b.value if node.op == op.MUL else 1 << b.value))]
+            if node.op == op.MUL:
+                node, factor = map(_bare, (a, b) if narrower.varies(a) else (b, a))
+        self._scales[node, factor] = self._scales.get((node, factor), 0) + scale
+        return []
+
+    def build(self) -> Node:
+        signed = self._result.as_signed
+        products = [
+            _Product(value, signed.wrap(scale), factor) for (value, factor), scale in self._scales.items()
+        ]
+        total = self._add_up([product for product in products if product.scale], self._result)
+        return self._uniform if total is None else build.add(total, self._uniform)
+
+    def _add_up(self, products: list[_Product], result: DType) -> Node | None:
+        parts: list[Node] = []
+        if result.bits >= 32:
+            products = self._sum_narrow_runs(products, result, parts)
+        if self._narrower.pairs and (types := self._narrower.isa.pair_types(result.bits)):
+            products = self._sum_pairs(products, result, types, parts)
+        groups: dict[int, list[_Product]] = {}
+        for product in products:
+            groups.setdefault(abs(product.scale), []).append(product)
+        subtracted: list[Node] = []
+        for scale, group in groups.items():
+            plus, minus = (
+                [self._unscaled(p, result) for p in group if (p.scale > 0) == sign] for sign in (True, False)
+            )
+            inner = reduce(build.sub, minus, _tree(plus)) if plus else _tree(minus)
+            (parts if plus else subtracted).append(_times(inner, scale))
+        if not parts and not subtracted:
+            return None
+        return reduce(build.sub, subtracted, _tree(parts) if parts else build.const(result, 0))
+
+    def _unscaled(self, product: _Product, result: DType) -> Node:
+        to = self._narrower.to
+        if product.factor is None:
+            return to(product.value, result)
+        exact = narrowest_integer(*_Product(product.value, 1, product.factor).range())
+        lanes = result if exact is None or exact.bits >= result.bits else exact
+        return build.cast(result, build.mul(to(product.value, lanes), to(product.factor, lanes)))
+
+    def _sum_narrow_runs(self, products: list[_Product], result: DType, parts: list[Node]) -> list[_Product]:
+        """Terms whose sum fits lanes half as wide are added there, and widened once."""
+        rest: list[_Product] = []
+        runs: list[list[_Product]] = [[]]
+        for product in products:
+            if not _fits(result.bits // 2, product.range()):
+                rest.append(product)
+            elif _fits(result.bits // 2, _total_range([*runs[-1], product])):
+                runs[-1].append(product)
+            else:
+                runs.append([product])
+        for run in runs:
+            lanes = narrowest_integer(*_total_range(run)) if len(run) > 2 else None
+            total = None if lanes is None else self._add_up(run, lanes)
+            if total is None:
+                rest += run
+            else:
+                parts.append(build.cast(result, build.assume(total, *_total_range(run))))
+        return rest
+
+    def _sum_pairs(
+        self, products: list[_Product], result: DType, types: tuple[DType, DType], parts: list[Node]
+    ) -> list[_Product]:
+        values, weights = types
+        rest: list[_Product] = []
+        usable: list[_Product] = []
+        for product in products:
+            if product.factor and not product.value.fits(values):
+                product = _Product(product.factor, product.scale, product.value)
+            fits = (
+                product.value.fits(values)
+                and weights.holds(*product.weight_range())
+                and self._narrower.varies(product.value)
+            )
+            (usable if fits else rest).append(product)
+        usable.sort(key=self._address_order())
+
+        def joinable(a: _Product, b: _Product) -> bool:
+            # The 16-bit instruction saturates where the 32-bit one wraps.
+            return result.bits >= 32 or result.as_signed.holds(*_total_range([a, b]))
+
+        lonely: list[_Product] = []
+        pairs: list[tuple[_Product, _Product | None]] = []
+        while usable:
+            first = usable.pop(0)
+            if usable and _are_neighbours(first.value, usable[0].value) and joinable(first, usable[0]):
+                pairs.append((first, usable.pop(0)))
+            elif abs(first.scale) == 1 and first.factor is None:
+                rest.append(first)
+            elif lonely and joinable(lonely[-1], first):
+                pairs.append((lonely.pop(), first))
+            else:
+                lonely.append(first)
+        for product in lonely:
+            if result.bits >= 32 or result.as_signed.holds(*product.range()):
+                pairs.append((product, None))
+            else:
+                rest.append(product)
+        for a, b in pairs:
+            second = (self._narrower.to(b.value, values), self._weight(b, weights)) if b else None
+            value = self._narrower.to(a.value, values)
+            operands = (value, self._weight(a, weights), *(second or (value, build.const(weights, 0))))
+            parts.append(build.cast(result, make(PAIR_SUM, result.as_signed, operands)))
+        return rest
+
+    def _weight(self, product: _Product, dtype: DType) -> Node:
+        scale = build.const(dtype, product.scale)
+        return build.mul(self._narrower.to(product.factor, dtype), scale) if product.factor else scale
+
+    @staticmethod
+    def _address_order() -> Callable[[_Product], tuple[int, int]]:
+        rows: dict[object, int] = {}
+
+        def key(product: _Product) -> tuple[int, int]:
+            value = product.value
+            base, offset = index.split_offset(value.args[1]) if value.op == op.LOAD else (value, 0)
+            return rows.setdefault((value.args[:1], base), len(rows)), offset
+
+        return key
+
+
+def _are_neighbours(a: Node, b: Node) -> bool:
+    return a.op == b.op == op.LOAD and a.args[0] is b.args[0] and index.sub(b.args[1], a.args[1]) is index.ONE
+
+
+def _tree(parts: list[Node]) -> Node:
+    """Adds in pairs, so that no long chain holds the processor up."""
+    while len(parts) > 1:
+        parts = [reduce(build.add, parts[i : i + 2]) for i in range(0, len(parts), 2)]
+    return parts[0]
+
+
+def _times(value: Node, scale: int) -> Node:
+    if scale.bit_count() != 1:
+        return build.mul(value, build.const(value.type, scale))
+    if scale == 2:
+        return build.add(value, value)
+    return build.binary(op.SHL, value, build.const(value.type, scale.bit_length() - 1))
