@@ -29,7 +29,8 @@ def user_location() -> Location:
     if caller:
         return caller
     frame: FrameType = sys._getframe(1)
-    while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back is not None:
+    # Methods that dataclasses write have no file, but they do have their module's globals.
+    while str(frame.f_globals.get("__file__")).startswith(_PACKAGE) and frame.f_back is not None:
         frame = frame.f_back
     return Location(frame.f_code.co_filename, frame.f_lineno)
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
-from ..ir.ranges import wraps
+from ..ir.ranges import unwrapped_range, wraps
 from ..ir.types import BOOL, I32, INDEX, DType
 from .prove import slacks, solve, split_slack
 
@@ -43,10 +43,16 @@ def _divided(a: Node, divisor: Node) -> Node:
 
 
 class Intervals:
-    """`may_read` says whether a call at a single point may be evaluated where the bounds will be."""
+    """Only points that meet `condition` count.
 
-    def __init__(self, box: Box, may_read: Callable[[Node], bool] = lambda call: False) -> None:
-        self.box = box
+    `may_read` says whether a call at a single point may be evaluated where the bounds will be.
+    """
+
+    def __init__(
+        self, box: Box, condition: Node = build.TRUE, may_read: Callable[[Node], bool] = lambda call: False
+    ) -> None:
+        self.box, self.condition = box, condition
+        self._margins = [part for whole in slacks(condition) for part in split_slack(whole)]
         self.may_read = may_read
         self._points: dict[Node, Node | None] = {}
         self._integers: dict[Node, Interval] = {}
@@ -92,11 +98,7 @@ class Intervals:
         if isinstance(node, Variable):
             return self.box.get(node) or _constants(node)
         if name == op.LINEAR:
-            ends = [(self(arg), scale) for arg, scale in zip(args, node.value[1], strict=True)]
-            return (
-                index.combine([(both[scale < 0], scale) for both, scale in ends], node.value[0]),
-                index.combine([(both[scale > 0], scale) for both, scale in ends], node.value[0]),
-            )
+            return self._limited(node)
         if name in (op.MIN, op.MAX):
             parts = [self(arg) for arg in args]
             return index.extremum(name, [lo for lo, _ in parts]), index.extremum(
@@ -146,6 +148,27 @@ class Intervals:
             return bounds  # type: ignore[no-any-return]
         return _constants(node)
 
+    def _sum(self, node: Node) -> Interval:
+        offset, terms = index.decompose(node)
+        ends = [(self(atom), scale) for atom, scale in terms.items()]
+        return (
+            index.combine([(both[scale < 0], scale) for both, scale in ends], offset),
+            index.combine([(both[scale > 0], scale) for both, scale in ends], offset),
+        )
+
+    def _limited(self, node: Node) -> Interval:
+        """A condition on several variables together, which no box can express, may still bound their sum."""
+        lo, hi = self._sum(node)
+        scales = index.decompose(node)[1]
+        for margin in self._margins:
+            terms = index.decompose(margin)[1]
+            shared = [atom for atom in terms if atom in scales and not atom.free.isdisjoint(self.box)]
+            if len(shared) > 1 and scales[shared[0]] % terms[shared[0]] == 0:
+                times = scales[shared[0]] // terms[shared[0]]
+                rest = self._sum(index.combine(((node, 1), (margin, -times))))
+                lo, hi = (index.maximum(lo, rest[0]), hi) if times > 0 else (lo, index.minimum(hi, rest[1]))
+        return lo, hi
+
     def _product(self, a: Interval, b: Interval) -> Interval:
         if a[0] is a[1] and b[0] is not b[1]:
             a, b = b, a
@@ -175,35 +198,27 @@ class Intervals:
 
     def _wrapped(self, node: Node) -> Interval:
         """Exact bounds if they turn out to fit the type, and otherwise all that the type allows."""
-        lo, hi = self._unwrapped(node, node.type.bits)
-        if not _is_safe(lo, hi):
+        least, most = unwrapped_range(node.op, node.type, node.args)
+        is_scaling = node.op != op.SHL or node.args[1].is_const
+        if max(-least, most) > 2 * _SAFE or not is_scaling or (node.type.bits == 64 and wraps(node)):
             return _constants(node)
-        dtype = node.type
-        fits = build.all_of(
-            (build.le(index.number(int(dtype.lo)), lo), build.le(hi, index.number(int(dtype.hi))))
-        )
-        least, most = _constants(node)
-        if not _is_safe(node):
-            return (lo, hi) if fits is build.TRUE else (least, most)
-        return (
-            index.maximum(build.select(fits, lo, least), least),
-            index.minimum(build.select(fits, hi, most), most),
-        )
+        lo, hi = self._unwrapped(node)
+        if not wraps(node):
+            return lo, hi
+        limits = index.number(int(node.type.lo)), index.number(int(node.type.hi))
+        fits = build.all_of((build.le(limits[0], lo), build.le(hi, limits[1])))
+        first, last = _constants(node)
+        return index.maximum(build.select(fits, lo, first), first), index.minimum(build.select(fits, hi, last), last)
 
-    def _unwrapped(self, node: Node, bits: int) -> Interval:
-        """Bounds of a value that equals the node's modulo 2**bits."""
-        if node.op == op.CAST and not node.args[0].type.is_float:
-            return self(node.args[0])
-        if node.op not in _RING or node.op == op.CAST or (node.op == op.SHL and not node.args[1].is_const):
-            return self(node) if node.op != op.SHL else _constants(node)
-        a, b = self(node.args[0]), self(node.args[1])
+    def _unwrapped(self, node: Node) -> Interval:
+        a, b = self(node.args[0]), self(node.args[-1])
         if node.op == op.ADD:
             return index.add(a[0], b[0]), index.add(a[1], b[1])
         if node.op == op.SUB:
             return index.sub(a[0], b[1]), index.sub(a[1], b[0])
         if node.op == op.SHL:
             b = (index.number(1 << node.args[1].value),) * 2
-        return self._product(a, b)
+        return a if node.op == op.CAST else self._product(a, b)
 
     def _truncated(self, node: Node) -> Interval:
         bounds = self.of_float(node.args[0])
@@ -239,7 +254,7 @@ class Intervals:
         name, dtype = node.op, node.type
         if name == op.CAST and not node.args[0].type.is_float:
             lo, hi = self(node.args[0])
-            return (build.cast(dtype, lo), build.cast(dtype, hi)) if _is_safe(lo, hi) else None
+            return (build.cast(dtype, lo), build.cast(dtype, hi)) if _is_safe(node.args[0]) else None
         if name not in _FLOAT_OPERATIONS:
             return None
         parts = [self.of_float(arg) for arg in node.args[name == op.SELECT :]]

@@ -108,13 +108,13 @@ def wrapped(line: str, indent: str) -> Iterator[str]:
         return
     breaks, depth = [], 0
     for token in _TOKEN.finditer(line):
-        depth += (token[0] in "([{") - (token[0] in ")]}")
+        depth += {"(": 1, "{": 1, "[": 8, ")": -1, "}": -1, "]": -8}.get(token[0], 0)
         if token[0].endswith(" "):
             breaks.append((token.end(), depth))
     start, margin = 0, indent
     while len(margin) + len(line) - start > WIDTH and breaks:
         room = start + max(WIDTH - len(margin), 40)
-        near = [b for b in breaks if b[0] <= room] or breaks[:1]
+        near = [b for b in breaks if b[0] <= room and b[1] < 8] or [b for b in breaks if b[0] <= room] or breaks[:1]
         end, depth = min([b for b in near if b[0] - start >= 24] or near[-1:], key=lambda b: (b[1], -b[0]))
         yield margin + line[start:end].rstrip()
         start, margin, breaks = (

@@ -113,11 +113,13 @@ def binary(name: str, a: Node, b: Node) -> Node:
         return _INDEX_OPERATIONS[name](a, b)
     if dtype is BOOL:
         if name == op.MOD:
-            return FALSE
+            return binary(op.AND, binary(op.AND, a, b), FALSE)
         name = _ON_BOOLS.get(name, name)
     if a.op == op.CONST and name in _COMMUTATIVE and b.op != op.CONST:
         a, b = b, a
-    if a.op != op.CONST or b.op != op.CONST:
+    if dtype.is_float and name == op.MOD:
+        return sub(a, mul(b, apply(op.FLOOR, div(a, b))))
+    if (a.op != op.CONST or b.op != op.CONST) and not (a.sticky or b.sticky):
         simpler = _simplify_float(name, a, b) if dtype.is_float else _simplify_integer(name, a, b)
         if simpler is not None:
             return simpler
@@ -125,8 +127,6 @@ def binary(name: str, a: Node, b: Node) -> Node:
 
 
 def _simplify_float(name: str, a: Node, b: Node) -> Node | None:
-    if name == op.MOD:
-        return sub(a, mul(b, apply(op.FLOOR, div(a, b))))
     if name in (op.MUL, op.DIV) and b.equals(1):
         return a
     if (
@@ -187,7 +187,7 @@ def _compare(name: str, a: Node, b: Node) -> Node:
             return const(BOOL, ON_INTEGERS[name](0, difference.value))
         if decided.is_const:
             return decided
-    elif a is b and not a.type.is_float:
+    elif a is b and not a.type.is_float and not a.sticky:
         return const(BOOL, name in (op.EQ, op.LE))
     elif name in (op.EQ, op.NE) and a.is_const and not b.is_const:
         return _compare(name, b, a)
@@ -224,7 +224,7 @@ def select(condition: Node, a: Node, b: Node, usually: bool | None = None) -> No
     if a.op == op.LIKELY or b.op == op.LIKELY:
         usually = a.op == op.LIKELY
         a, b = (branch.args[0] if branch.op == op.LIKELY else branch for branch in (a, b))
-    if condition.is_const or a is b:
+    if (condition.is_const or a is b) and not (condition.sticky or a.sticky or b.sticky):
         return a if condition is TRUE else b
     if condition.op == op.NOT:
         return select(condition.args[0], b, a, None if usually is None else not usually)

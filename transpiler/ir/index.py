@@ -16,6 +16,7 @@ Terms = dict[Node, int]
 COORDINATE_LIMIT = 1 << 33
 
 _BY_KEY = attrgetter("key")
+_LARGEST_COMPARED = 60
 
 
 def number(value: int) -> Node:
@@ -206,13 +207,24 @@ def extremum(kind: str, args: Iterable[Node]) -> Node:
 
 
 def _beats(kind: str, winner: Node, loser: Node) -> bool:
-    low, high = (winner, loser) if kind == op.MIN else (loser, winner)
+    return _plainly_at_most(*((winner, loser) if kind == op.MIN else (loser, winner)))
+
+
+def _plainly_at_most(low: Node, high: Node) -> bool:
+    """Looks only through minima and maxima, so it is cheap enough to ask of every pair."""
     if low.hi <= high.lo:
         return True
-    if low.free.isdisjoint(high.free) and low.op != op.MIN and high.op != op.MAX:
+    if low.free.isdisjoint(high.free) or low.size + high.size > _LARGEST_COMPARED:
         return False
-    return any(
-        sub(above, below).lo >= 0
-        for below in alternatives(low, op.MIN)
-        for above in alternatives(high, op.MAX)
-    )
+    if split_offset(low)[0] is split_offset(high)[0]:
+        return split_offset(low)[1] <= split_offset(high)[1]
+    if len(parts := alternatives(low, op.MAX)) > 1:
+        return all(_plainly_at_most(part, high) for part in parts)
+    if len(parts := alternatives(high, op.MIN)) > 1:
+        return all(_plainly_at_most(low, part) for part in parts)
+    lows, highs = alternatives(low, op.MIN), alternatives(high, op.MAX)
+    if len(lows) + len(highs) > 2:
+        return any(_plainly_at_most(a, b) for a in lows for b in highs)
+    if low.op == high.op == op.DIV and low.args[1] is high.args[1] and low.args[1].is_const:
+        return _plainly_at_most(low.args[0], high.args[0])
+    return sub(high, low).lo >= 0

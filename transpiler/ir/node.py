@@ -21,7 +21,8 @@ class Node:
 
     `lo` and `hi` bound every value that it can take; a float may be NaN only if one of them is infinite.
     `key` orders nodes the same way in every process. `size` counts the expression as a tree.
-    `hint` is what to call it in C, should it need a name.
+    `hint` is what to call it in C, should it need a name. A `sticky` node is not simplified, since it
+    mentions a variable whose mere presence has meaning: `f[x] += r * 0 + 1` counts the points of `r`.
     """
 
     __slots__ = (
@@ -34,10 +35,7 @@ class Node:
         "key",
         "lo",
         "op",
-        "size",
-        "type",
-        "value",
-    )
+        "size", "sticky", "type", "value")
 
     op: str
     type: DType
@@ -50,6 +48,7 @@ class Node:
     size: int
     depth: int
     hint: str
+    sticky: bool
 
     @property
     def is_const(self) -> bool:
@@ -95,7 +94,7 @@ class Variable(Node):
         self.free = frozenset((self,))
         self.key = zlib.crc32(f"{owner} {name}".encode(errors="replace"))
         self.size = self.depth = 1
-        self.hint = name
+        self.hint, self.sticky = name, False
 
 
 _table: dict[tuple[Any, ...], Node] = {}
@@ -119,7 +118,7 @@ def constant(dtype: DType, value: Number) -> Node:
         node.lo, node.hi = (value, value) if value == value else (dtype.lo, dtype.hi)
         node.key = hash((dtype.key, node.lo))
         node.size = node.depth = 1
-        node.hint = ""
+        node.hint, node.sticky = "", False
     return node
 
 
@@ -130,7 +129,10 @@ def make(name: str, dtype: DType, args: tuple[Node, ...], value: Any = None) -> 
     if node is not None:
         return node
     lo, hi = value_range(name, dtype, args, value)
-    if lo == hi and not dtype.is_float:
+    sticky = False
+    for arg in args:
+        sticky |= arg.sticky
+    if lo == hi and not dtype.is_float and not sticky:
         return constant(dtype, lo)
     node = _table[identity] = Node()
     node.op, node.type, node.args, node.value, node.lo, node.hi = name, dtype, args, value, lo, hi
@@ -144,7 +146,7 @@ def make(name: str, dtype: DType, args: tuple[Node, ...], value: Any = None) -> 
             depth = arg.depth
         key = hash((key, arg.key))
     node.free, node.size, node.depth, node.key = free, min(size, _SIZE_CAP), depth + 1, key
-    node.hint = ""
+    node.hint, node.sticky = "", sticky
     return node
 
 

@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 
 from ..errors import Location
 from .node import Node, Variable
-from .types import DType
+from .types import INDEX, DType
 
 
 class LoopKind(enum.Enum):
@@ -277,8 +277,8 @@ def message(*parts: str | Node) -> tuple[tuple[str, ...], tuple[Node, ...]]:
     """Splits text and values into the values and the pieces of text before, between and after them."""
     pieces, shown = [""], []
     for part in parts:
-        if isinstance(part, str):
-            pieces[-1] += part
+        if isinstance(part, str) or (part.is_const and part.type is INDEX):
+            pieces[-1] += part if isinstance(part, str) else str(part.value)
         else:
             shown.append(part)
             pieces.append("")

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import HalideError
 from ..ir import build
-from ..ir.term import Term, where
+from ..ir.term import Term
 from .buffer import Buffer
 from .calls import is_tuple, parameter_of
 from .expr import ExprLike, wrap
@@ -92,7 +92,7 @@ def mirror_image(f: Any, bounds: Any = None) -> Func:
 
     def fold(distance: Term, extent: Term) -> Term:
         phase = distance % (extent * 2)
-        return where(phase < extent, phase, extent * 2 - 1 - phase)
+        return phase.min(extent * 2 - 1 - phase)
 
     return _periodic("mirror_image", f, bounds, fold)
 
@@ -103,7 +103,7 @@ def mirror_interior(f: Any, bounds: Any = None) -> Func:
     def fold(distance: Term, extent: Term) -> Term:
         period = extent * 2 - 2
         phase = distance % period
-        return where(phase < extent, phase, period - phase)
+        return phase.min(period - phase)
 
     return _periodic("mirror_interior", f, bounds, fold)
 

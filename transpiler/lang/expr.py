@@ -51,7 +51,7 @@ def shift(name: str, value: Term, count: Term) -> Term:
         forward, backward = count.max(0), abs(count.min(0))
         return where(count < 0, shift(other, value, backward), shift(name, value, forward))
     if count.node.lo >= bits:
-        return value >> bits - 1 if name == op.SHR and value.type.signed else value.like(0)
+        return value >> bits - 1 if name == op.SHR and value.type.signed else value & 0
     return Term(build.binary(name, value.node, (count.to(value.type) & bits - 1).node))
 
 
@@ -80,6 +80,8 @@ def power(a: ExprLike, b: ExprLike) -> Node:
         base = as_float(base)
         return build.apply("pow", base, build.cast(base.type, exponent), value=False)
     result, square, remaining = build.const(base.type, 1), base, abs(exponent.value)
+    if not remaining:
+        return build.select(build.TRUE, result, base)
     while remaining:
         if remaining & 1:
             result = build.mul(result, square)

@@ -41,6 +41,10 @@ class StageBody:
     effects: list[Node]
     branches: list[tuple[Node, StageBody]] = field(default_factory=list)
 
+    @property
+    def domain_condition(self) -> Node:
+        return build.all_of(self.domain_conditions)
+
     def expressions(self) -> list[Node]:
         stored = [node for write in self.writes for node in (*write.site, write.value, write.condition)]
         return [*stored, self.data_condition, *self.effects]

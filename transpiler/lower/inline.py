@@ -150,7 +150,7 @@ class Inliner:
     def _expander(self, consumer: Function | None, site: dict[Variable, Node]) -> Rewriter:
         def expand(node: Node) -> Node:
             self._operations += 1
-            if node.op != op.CALL:
+            if node.op != op.CALL or isinstance(node.value[0], Source):
                 return self._to_index.comparison(node)
             source, element = node.value
             source = callee(source, consumer) if consumer else source

@@ -23,6 +23,7 @@ class Layout:
     read_only: bool = False
     known: tuple[Number, Number] | None = None
     folds: dict[int, Node] = field(default_factory=dict)  # the extent of each dimension that is a ring
+    capacity: Node | None = None  # in elements, if the pipeline allocates it
 
     def __post_init__(self) -> None:
         self.element = stored_as(self.stored)
@@ -36,7 +37,9 @@ class Layout:
         return index.combine((index.mul(*pair), 1) for pair in zip(steps, self.strides, strict=True))
 
     def offsets(self) -> tuple[Node, Node]:
-        """The least and the greatest offset of any element."""
+        """The least and the greatest offset of any element, in terms of the pipeline's arguments."""
+        if self.capacity is not None:
+            return index.ZERO, index.shifted(self.capacity, -1)
         spans = [
             index.mul(index.sub(hi, lo), s)
             for lo, hi, s in zip(self.mins, self.maxes, self.strides, strict=True)

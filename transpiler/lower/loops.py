@@ -15,6 +15,7 @@ from ..ir.traverse import substitution
 from ..ir.types import INDEX
 from ..program.schedule import Axis, Fuse, Loop, Split, TailStrategy
 from .graph import StageBody
+from .memory import saturating_product
 
 
 class Surroundings(Protocol):
@@ -126,7 +127,7 @@ class LoopPlan:
                     index.maximum(index.extent(*self._ranges[a]), index.ZERO)
                     for a in (step.inner, step.outer)
                 ]
-                self._ranges[step.fused] = index.ZERO, index.shifted(index.mul(*counts), -1)
+                self._ranges[step.fused] = index.ZERO, index.shifted(saturating_product(*counts), -1)
                 continue
             lo, hi = self._ranges[step.old]
             factor = self._around.factor(step)
@@ -197,6 +198,7 @@ class LoopPlan:
                 change = substitution({planned.variable: index.sub(variable, parts[1])})
                 self._values.update({a: change(value) for a, value in self._values.items()})
                 planned.variable = variable
+                planned.hi.called(f"{root.name}_end")
                 return
 
     def _attach(self, condition: Node, restricts_loads: bool) -> None:
@@ -251,7 +253,7 @@ class LoopPlan:
         box = {v: (spans[axis].lo, spans[axis].hi) for v, axis in self._roots.items()}
         if not self.body.domain_conditions:
             return box, conditions
-        result = narrowed(box, build.all_of(self.body.domain_conditions))
+        result = narrowed(box, self.body.domain_condition)
         conditions += [build.le(*result[v]) for v in box if result[v] != box[v]]
         return {v: ends if ends[0] is ends[1] else result[v] for v, ends in box.items()}, conditions
 

@@ -24,6 +24,8 @@ THREAD = Variable("thread", INDEX, (0, MOST_THREADS - 1))  # which one runs a pa
 
 def saturating_product(a: Node, b: Node) -> Node:
     """The product of two sizes, or else MOST_BYTES, which no allocation satisfies."""
+    if index.ONE in (a, b):
+        return index.mul(a, b)
     if max(a.hi, 1) * max(b.hi, 1) < 1 << 62:
         return index.minimum(index.mul(a, b), index.number(MOST_BYTES))
     return build.assume(_PRODUCT(a, b), 0, MOST_BYTES)

@@ -17,6 +17,7 @@ from ..ir.stmt import (
     For,
     If,
     Let,
+    ParallelFor,
     Stmt,
     Store,
     declared_by,
@@ -28,7 +29,7 @@ from ..ir.traverse import Rewriter
 from ..ir.types import BOOL, INDEX
 
 _LOADS = (op.LOAD, op.VECTOR_LOAD)
-_LONGEST = 150
+_LONGEST = 130
 _WORDS = {
     **dict.fromkeys((op.ADD, op.SUB, op.FMA), "sum"),
     **dict.fromkeys((op.MIN, op.MAX), "bounded"),
@@ -48,12 +49,14 @@ def describe(node: Node) -> str:
     if node.op in _LOADS:
         return f"{describe(node.args[0]).removesuffix('_row')}_value"
     if node.type is BOOL:
-        return "holds"
+        return "condition"
     if node.op in (op.CAST, op.ASSUME):
         return describe(node.args[0])
     if node.type is INDEX:
         loops = sorted(v.name for v in node.free if v.owner)
         return "_".join((*loops[:1], _WORDS.get(node.op, "offset")))
+    if node.op == op.INTRINSIC and node.args:
+        return describe(node.args[0])
     return _WORDS.get(node.op, "value" if node.op in (op.INTRINSIC, op.EXTERN) else node.op)
 
 
@@ -65,7 +68,13 @@ def with_row_pointers(body: Body, moving: frozenset[Variable] = frozenset()) -> 
         row = {
             a: k for a, k in terms.items() if moving.isdisjoint(a.free) and (a.op == op.MUL or abs(k) > 16)
         }
-        rest = index.compose(constant, {a: k for a, k in terms.items() if a not in row})
+        rest = index.compose(0, {a: k for a, k in terms.items() if a not in row})
+        if rest.op == op.LINEAR:
+            # Kept whole, so that the accesses of a stencil can share it.
+            rest.called(f"{describe(pointer)}_at")
+            rest = make(op.LINEAR, INDEX, (rest,), (constant, (1,))) if constant else rest
+        else:
+            rest = index.shifted(rest, constant)
         return build.address(pointer, index.compose(0, row)), rest
 
     def reload(node: Node) -> Node:
@@ -179,8 +188,8 @@ class _Namer:
             # What a failed check shows is computed only then.
             roots = [stmt.condition] if isinstance(stmt, Check) else stmt.expressions()
             self._roots[stmt] = {node: self._use(node, block) for node in roots}
-            if isinstance(stmt, For):
-                for node in (stmt.hi, *stmt.skip):
+            if isinstance(stmt, (For, ParallelFor)):
+                for node in (stmt.hi, *(stmt.skip if isinstance(stmt, For) else (stmt.threads,))):
                     self._roots[stmt][node].is_hoisted = True
             if isinstance(stmt, (Let, Describe)):
                 block.declared.add(stmt.variable)
@@ -259,7 +268,9 @@ def _home(node: Node, block: _Block) -> _Block:
     while block.parent is not None and block.declared.isdisjoint(node.free):
         if not block.written.isdisjoint(reads) or (block.guards_loads and any(map(is_pointer, reads))):
             break
-        home = block.parent if block.is_loop else home
+        # The vector and the scalar code for a row share its pointers.
+        is_shared = node.op == op.ADDRESS and home is block and not block.guards_loads
+        home = block.parent if block.is_loop or is_shared else home
         block = block.parent
     return home
 

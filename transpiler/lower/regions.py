@@ -93,7 +93,7 @@ class Regions:
                 continue
             intervals = self._intervals_of(user, scope)
             if exact_reads:
-                intervals = Intervals(intervals.box, _is_ready(user))
+                intervals = Intervals(intervals.box, intervals.condition, _is_ready(user))
             calls = user.body.reads[source]
             found = _sites(intervals, (call.args for call in calls))
             if scope is self.root:
@@ -123,8 +123,8 @@ class Regions:
                 box = {v: (within(lo), within(hi)) for v, (lo, hi) in box.items()}
             else:
                 boxes, _ = self.stage_boxes(realization.producer, self.region(realization.producer, scope))
-                box = narrowed(boxes[user.body], build.all_of(user.body.domain_conditions))
-            self._intervals[key] = Intervals(box)
+                box = narrowed(boxes[user.body], user.body.domain_condition)
+            self._intervals[key] = Intervals(box, user.body.domain_condition)
         return self._intervals[key]
 
     def _extern_inputs(self, producer: Producer, scope: Scope) -> dict[Source, Region]:
@@ -254,7 +254,7 @@ class Regions:
                         v: self._rounded(producer, body, v, region[d]) for d, v in body.pure.items()
                     } | body.reductions
                     boxes[body] = box
-                    intervals = Intervals(narrowed(box, build.all_of(body.domain_conditions)))
+                    intervals = Intervals(narrowed(box, body.domain_condition), body.domain_condition)
                     own = body.reads.get(producer, [])
                     earlier += _sites(intervals, (call.args for call in own))
                     sites = _sites(intervals, (write.site for write in body.writes))

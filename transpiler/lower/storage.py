@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 from ..errors import HalideError
 from ..ir import build, index
 from ..ir.node import Node, Variable
@@ -94,7 +96,7 @@ def lay_out(realization: Realization, regions: Regions) -> None:
         layout = Layout(
             name, dtype, producer.stored_types[element], mins, maxes, strides, folds=realization.folds
         )
-        layout.known = producer.ranges[element]
+        layout.known, layout.capacity = producer.ranges[element], reduce(saturating_product, capacities, index.ONE)
         realization.layouts.append(layout)
         placement = _PLACEMENTS.get(schedule.memory, Placement.STACK)
         realization.allocation.append(

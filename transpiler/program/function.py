@@ -30,6 +30,7 @@ class ReductionDomain:
     def add(self, name: str, least: Node, extent: Node) -> Variable:
         most = max(least.lo, least.hi + extent.hi - 1)
         variable = Variable(name, I32, (least.lo, min(most, I32.hi)), source=self)
+        variable.sticky = True
         self.variables.append(variable)
         self.ranges.append((least, extent))
         return variable

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from ..ir import build, index, op
-from ..ir.node import Node, Variable
+from ..ir.node import Node, Variable, make
 from ..ir.stmt import Body, For, Let, LoopKind, Partition, Store, declared_by, expressions_in, walk, when
 from ..ir.traverse import postorder, use_counts
 from ..ir.types import BOOL, INDEX
@@ -140,7 +140,7 @@ class Vectorizer:
         last = index.shifted(index.mul(index.div(index.shifted(interior.hi, 1), step), step), -1)
         count = index.extent(first, last)
         final = index.shifted(last, 1 - lanes)
-        enough = build.all_of((build.le(first, final), *best.conditions))
+        enough = build.all_of((build.le(first, final), *best.conditions)).called("fits_vector")
         overlaps = loop.repeatable and index.mod(count, index.number(lanes)) is not index.ZERO
         covered = (
             last if overlaps else index.last(first, index.sub(count, index.mod(count, index.number(lanes))))
@@ -154,7 +154,7 @@ class Vectorizer:
         elif overlaps:
             # The last vector is moved back to end with the row, and repeats a few lanes.
             counter = Variable(f"{x.name}_next", INDEX, (x.lo, x.hi), x.owner)
-            moved: Body = [Let(x, index.minimum(counter, final)), *best.body]
+            moved: Body = [Let(x, make(op.MIN, INDEX, (counter, final))), *best.body]
             vectors = [For(counter, first, last, moved, step=lanes, partition=Partition.Never)]
         else:
             vectors = [For(x, first, final, best.body, step=lanes, partition=Partition.Never)]

@@ -10,6 +10,7 @@ from ..ir.node import Node, Variable, make
 from ..ir.stmt import Allocate, Body, For, Partition, Placement, Store, base_pointer
 from ..ir.traverse import Rewriter, postorder
 from ..ir.types import BOOL, F32, F64, I32, INDEX, DType, dtype, narrowest_integer, pointer_to, stored_as
+from ..lower.naming import describe
 from ..ops.definition import MATH_FUNCTIONS
 from .expansions import expand_for_lanes
 from .isa import Narrowing, Split, Window
@@ -56,7 +57,7 @@ class Selector:
         key = (node, mask_bits if node.type is BOOL else 0)
         if key not in self._known:
             found = self._mask(node, mask_bits) if node.type is BOOL else self._values(node)
-            self._known[key] = [register.called(node.hint) for register in found] if node.args else found
+            self._known[key] = [register.called(describe(node)) for register in found] if node.args else found
         return self._known[key]
 
     def _bits(self, lanes: DType) -> int:
@@ -83,10 +84,14 @@ class Selector:
         assert found is not None, f"{name} on {lanes}"
         return found
 
+    def _broadcast(self, scalar: Node) -> Registers:
+        """Where it mentions the loop's variable, that is the first lane's."""
+        return [self.isa.broadcast(scalar, self._bits(scalar.type))] * len(self._each(scalar.type))
+
     def _values(self, node: Node) -> Registers:
         name, args, lanes = node.op, node.args, node.type
         if not self.varies(node):
-            return [self.isa.broadcast(node, self._bits(lanes))] * len(self._each(lanes))
+            return self._broadcast(node)
         if isinstance(node, Variable):
             return self.variables[node]
         if name == op.ASSUME:
@@ -171,10 +176,11 @@ class Selector:
         least, spread = min(offsets), max(offsets) - min(offsets)
         lanes = mask_type(max(bits, (narrowest_integer(-1, spread + 1) or I32).bits))
         limit = index.clamp(index.combine(((base, -1),), -least), index.number(-1), index.number(spread + 1))
-        steps = Variable("steps", lanes, (0, spread))
-        self._varying.add(steps)
+        steps, bound = Variable("steps", lanes, (0, spread)), Variable("limit", lanes, (-1, spread + 1))
+        self._varying.update((steps, bound))
+        self.variables[bound] = self._broadcast(build.cast(lanes, limit))
         self.variables[steps] = self.constant(lanes, [offset - least for offset in offsets])
-        return self(build.binary(node.op, steps, build.cast(lanes, limit)), bits)
+        return self(build.binary(node.op, steps, bound), bits)
 
     def _resize(self, registers: Registers, source: DType, result: DType, how: Narrowing) -> Registers:
         """Between integer types. Widening extends as the source's sign says."""
@@ -216,7 +222,7 @@ class Selector:
             return (
                 steps
                 if pattern[0] is index.ZERO
-                else self._native(op.ADD, result, self(build.cast(result, pattern[0])), steps)
+                else self._native(op.ADD, result, self._broadcast(build.cast(result, pattern[0])), steps)
             )
         if source.is_integer and result.is_integer:
             if source.bits < result.bits and (direct := self._load_widened(inner, result)):

@@ -131,7 +131,6 @@ class VectorBody:
         return body + [Assign(target, value) for target, value in zip(targets, values, strict=True)]
 
     def _stores(self, run: list[Store]) -> Body:
-        select = self._select
         body = self._begin([node for store in run for node in (store.offset, store.value)])
         groups: dict[Node, list[Store]] = {}
         for store in run:

@@ -143,8 +143,9 @@ def load(window: Window, offsets: Sequence[int], bits: int) -> Node | None:
 def load_widened(window: Window, offsets: Sequence[int], result: DType, bits: int) -> Node | None:
     element, ratio = window.element, result.bits // window.element.bits
     if _is_run(offsets):
+        # gcc 12 crashes on some uses of an eightfold extension from memory.
         size = len(offsets) * element.bytes
-        return extended(_read(window, offsets[0], size), element, result, bits) if size >= 4 else None
+        return extended(_read(window, offsets[0], size), element, result, bits) if size >= 4 and ratio < 8 else None
     if _is_run(offsets, ratio):
         # The elements already lie in the right slots, at the bottom or the top.
         size, spare = len(offsets) * result.bytes, result.bits - element.bits
