@@ -208,7 +208,9 @@ class Intervals:
         limits = index.number(int(node.type.lo)), index.number(int(node.type.hi))
         fits = build.all_of((build.le(limits[0], lo), build.le(hi, limits[1])))
         first, last = _constants(node)
-        return index.maximum(build.select(fits, lo, first), first), index.minimum(build.select(fits, hi, last), last)
+        return index.maximum(build.select(fits, lo, first), first), index.minimum(
+            build.select(fits, hi, last), last
+        )
 
     def _unwrapped(self, node: Node) -> Interval:
         a, b = self(node.args[0]), self(node.args[-1])

@@ -151,6 +151,10 @@ def _simplify_integer(name: str, a: Node, b: Node) -> Node | None:
             return b if name == op.MIN else a
     if a is b and name in (op.SUB, op.XOR, op.AND, op.OR):
         return a if name in (op.AND, op.OR) else const(dtype, 0)
+    if dtype is BOOL and name == op.AND and _exclude_each_other(a, b):
+        return FALSE
+    if dtype is BOOL and name == op.OR and _exclude_each_other(logical_not(a), logical_not(b)):
+        return TRUE
     if name == op.ADD and dtype is not BOOL and b.op == op.SUB and b.args[0].equals(0):
         return sub(a, b.args[1])
     if b.op != op.CONST:
@@ -177,6 +181,25 @@ def _simplify_integer(name: str, a: Node, b: Node) -> Node | None:
         if name == a.op and name in _COMMUTATIVE:
             return binary(name, a.args[0], apply(name, a.args[1], b))
     return None
+
+
+def _values_allowed(test: Node) -> tuple[Node, Number, Number] | None:
+    """The integer that a condition compares with a constant, and the range in which that passes."""
+    if test.op not in (op.LT, op.LE, op.EQ) or test.args[0].type.is_float:
+        return None
+    (a, b), gap = test.args, test.op == op.LT
+    if b.is_const:
+        return a, b.value if test.op == op.EQ else a.lo, b.value - gap
+    return (b, a.value + gap, b.hi) if a.is_const and test.op != op.EQ else None
+
+
+def _exclude_each_other(a: Node, b: Node) -> bool:
+    if a.op in op.COMPARISONS and b.op in op.COMPARISONS and {*a.args} == {*b.args} and logical_not(a) is b:
+        return True
+    first, second = _values_allowed(a), _values_allowed(b)
+    if first is None or second is None or first[0] is not second[0]:
+        return False
+    return max(first[1], second[1]) > min(first[2], second[2])
 
 
 def _compare(name: str, a: Node, b: Node) -> Node:

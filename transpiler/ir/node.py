@@ -35,7 +35,11 @@ class Node:
         "key",
         "lo",
         "op",
-        "size", "sticky", "type", "value")
+        "size",
+        "sticky",
+        "type",
+        "value",
+    )
 
     op: str
     type: DType

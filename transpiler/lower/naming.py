@@ -20,6 +20,7 @@ from ..ir.stmt import (
     ParallelFor,
     Stmt,
     Store,
+    base_pointer,
     declared_by,
     is_pointer,
     walk,
@@ -65,17 +66,14 @@ def with_row_pointers(body: Body, moving: frozenset[Variable] = frozenset()) -> 
 
     def split(pointer: Node, offset: Node) -> tuple[Node, Node]:
         constant, terms = index.decompose(offset)
-        row = {
-            a: k for a, k in terms.items() if moving.isdisjoint(a.free) and (a.op == op.MUL or abs(k) > 16)
-        }
-        rest = index.compose(0, {a: k for a, k in terms.items() if a not in row})
-        if rest.op == op.LINEAR:
-            # Kept whole, so that the accesses of a stencil can share it.
-            rest.called(f"{describe(pointer)}_at")
-            rest = make(op.LINEAR, INDEX, (rest,), (constant, (1,))) if constant else rest
-        else:
-            rest = index.shifted(rest, constant)
-        return build.address(pointer, index.compose(0, row)), rest
+        fixed = {atom: terms.pop(atom) for atom in list(terms) if moving.isdisjoint(atom.free)}
+        row = index.compose(0, {atom: fixed.pop(atom) for atom in list(fixed) if atom.op == op.MUL})
+        name, start = describe(pointer), index.compose(0, fixed)
+        # Sums are kept whole, so that they can leave the loop or be shared by the accesses of a stencil.
+        rest = index.compose(0, terms | ({start.called(f"{name}_start"): 1} if len(fixed) > 1 else fixed))
+        if rest.op == op.LINEAR and constant:
+            return build.address(pointer, row), index.compose(constant, {rest.called(f"{name}_at"): 1})
+        return build.address(pointer, row), index.shifted(rest, constant)
 
     def reload(node: Node) -> Node:
         return (
@@ -96,38 +94,50 @@ def with_row_pointers(body: Body, moving: frozenset[Variable] = frozenset()) -> 
 
 
 def without_dead_code(body: Body) -> Body:
-    """Drops variables that nothing reads, and blocks that this leaves empty."""
-    live: set[Variable] = set()
-    assigned = {s.variable for s in walk(body) if isinstance(s, Assign)}
-    live.update(
-        v
-        for s in walk(body)
-        if not isinstance(s, (Let, Assign))
-        for node in s.expressions()
-        for v in node.free
-    )
-    live.update(v for s in walk(body) if isinstance(s, Assign) for v in s.value.free - {s.variable})
+    """Drops the variables and local arrays that nothing reads, and blocks that this leaves empty."""
+    arrays = {stmt.pointer for stmt in walk(body) if isinstance(stmt, Allocate)}
+    assigned = {stmt.variable for stmt in walk(body) if isinstance(stmt, Assign)}
+
+    def target(stmt: Stmt) -> Variable | None:
+        """What the statement does nothing but write."""
+        if any(WORLD in node.free for node in stmt.expressions()):
+            return None
+        if isinstance(stmt, (Let, Assign)):
+            return stmt.variable
+        if isinstance(stmt, (Allocate, Store)) and base_pointer(stmt.pointer) in arrays:
+            return base_pointer(stmt.pointer)
+        return None
+
+    needs: dict[Variable | None, set[Variable]] = {None: set()}
+    for stmt in walk(body):
+        needs.setdefault(target(stmt), set()).update(*(node.free for node in stmt.expressions()))
+    pending = list(needs.pop(None))
+    live = set(pending)
+    while pending:
+        found = needs.pop(pending.pop(), set()) - live
+        live |= found
+        pending += found
+
+    emptied = False
 
     def prune(inner: Body) -> Body:
+        nonlocal emptied
         kept: Body = []
-        for stmt in inner[::-1]:
-            if isinstance(stmt, Assign) and stmt.variable not in live:
+        for stmt in inner:
+            if (variable := target(stmt)) is not None and variable not in live:
                 continue
-            if isinstance(stmt, Let):
-                if stmt.variable not in live and WORLD not in stmt.value.free:
-                    continue
-                live.update(stmt.value.free)
+            if isinstance(stmt, Let) and stmt.mutable:
                 stmt = Let(stmt.variable, stmt.value, stmt.variable in assigned)
-            elif isinstance(stmt, Allocate) and stmt.pointer not in live:
-                continue
             elif stmt.BODIES:
                 stmt = stmt.changed(body=prune)
-                if not any(not isinstance(s, Comment) for part in stmt.bodies() for s in part):
+                if all(isinstance(s, Comment) for part in stmt.bodies() for s in part):
+                    emptied = True
                     continue
             kept.append(stmt)
-        return kept[::-1]
+        return kept
 
-    return prune(body)
+    body = prune(body)
+    return without_dead_code(body) if emptied else body
 
 
 @dataclass(eq=False)
@@ -298,7 +308,7 @@ def _settle(value: _Value, variable: Variable | None) -> Body:
 
 
 def name_values(body: Body) -> Body:
-    body = with_row_pointers(body)
+    body = with_row_pointers(without_dead_code(body))
     namer = _Namer(body)
     namer.scan(body, _Block(None, set(), set()))
-    return without_dead_code(namer.build(body))
+    return namer.build(body)

@@ -96,7 +96,10 @@ def lay_out(realization: Realization, regions: Regions) -> None:
         layout = Layout(
             name, dtype, producer.stored_types[element], mins, maxes, strides, folds=realization.folds
         )
-        layout.known, layout.capacity = producer.ranges[element], reduce(saturating_product, capacities, index.ONE)
+        layout.known, layout.capacity = (
+            producer.ranges[element],
+            reduce(saturating_product, capacities, index.ONE),
+        )
         realization.layouts.append(layout)
         placement = _PLACEMENTS.get(schedule.memory, Placement.STACK)
         realization.allocation.append(

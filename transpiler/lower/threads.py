@@ -24,6 +24,7 @@ from ..ir.stmt import (
 from ..ir.traverse import postorder, substitute
 from ..ir.types import I32, INDEX
 from .memory import THREAD, saturating_product
+from .naming import without_dead_code
 from .unroll import instantiate
 
 # Waking the other threads costs about as much as this many operations.
@@ -112,7 +113,7 @@ class Outliner:
         return result
 
     def _outline(self, loop: For, stage: str) -> ParallelFor:
-        body = _serial(loop.body)
+        body = without_dead_code(_serial(loop.body))
         free = free_in([loop]) - {WORLD}
         can_fail = any(isinstance(stmt, Check) for stmt in walk(body))
         used = free_in(body) & free

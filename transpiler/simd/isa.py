@@ -11,6 +11,8 @@ from ..ir.node import Node
 from ..ir.stmt import Stmt
 from ..ir.types import DType, Number
 
+INVERT_MASK = "invert_mask"
+
 
 class Split(enum.Enum):
     """How the lanes of one register are dealt to the two that hold them at twice the width."""

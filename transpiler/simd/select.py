@@ -13,7 +13,7 @@ from ..ir.types import BOOL, F32, F64, I32, INDEX, DType, dtype, narrowest_integ
 from ..lower.naming import describe
 from ..ops.definition import MATH_FUNCTIONS
 from .expansions import expand_for_lanes
-from .isa import Narrowing, Split, Window
+from .isa import INVERT_MASK, Narrowing, Split, Window
 from .lanes import Arrangement, Patterns
 from .narrow import SATURATING_NARROW
 from .sums import PAIR_SUM
@@ -99,7 +99,14 @@ class Selector:
         if name == op.REINTERPRET:
             return [self.isa.reinterpret(register, lanes) for register in self(args[0])]
         if name == op.SELECT:
-            return self._native(name, lanes, self(args[0], lanes.bits), self(args[1]), self(args[2]))
+            condition, a, b = args
+            if condition.op in (op.NE, op.LE) and condition.args[0].type.is_integer:
+                # Its opposite is a single instruction wherever it is not one itself.
+                if not self._supports(condition.op, condition.args[0]) and (
+                    condition.op == op.NE or condition.args[0].type.signed
+                ):
+                    condition, a, b = build.logical_not(condition), b, a
+            return self._native(name, lanes, self(condition, lanes.bits), self(a), self(b))
         if name == SATURATING_NARROW:
             return self._narrow(self(args[0]), args[0].type, lanes, Narrowing.SATURATE)
         if name == PAIR_SUM:
@@ -149,7 +156,7 @@ class Selector:
         if isinstance(node, Variable):
             return self._resize_mask(self.variables[node], 8, bits)
         if name == op.NOT:
-            return self._native(op.XOR, lanes, self(args[0], bits), self(build.const(lanes, -1)))
+            return self._native(INVERT_MASK, lanes, self(args[0], bits))
         if name in (op.AND, op.OR, op.XOR, op.SELECT):
             # Masks are combined where they were made, and resized once.
             own = min(_natural_bits(node), bits) if _natural_bits(node) else bits

@@ -145,7 +145,11 @@ def load_widened(window: Window, offsets: Sequence[int], result: DType, bits: in
     if _is_run(offsets):
         # gcc 12 crashes on some uses of an eightfold extension from memory.
         size = len(offsets) * element.bytes
-        return extended(_read(window, offsets[0], size), element, result, bits) if size >= 4 and ratio < 8 else None
+        return (
+            extended(_read(window, offsets[0], size), element, result, bits)
+            if size >= 4 and ratio < 8
+            else None
+        )
     if _is_run(offsets, ratio):
         # The elements already lie in the right slots, at the bottom or the top.
         size, spare = len(offsets) * result.bytes, result.bits - element.bits

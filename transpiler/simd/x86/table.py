@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ...ir import build, op
 from ...ir.node import Node
 from ...ir.types import F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, DType
+from ..isa import INVERT_MASK
 from ..narrow import ROUNDING_MUL_HIGH
 from ..sums import PAIR_SUM
 from .registers import (
@@ -61,6 +62,14 @@ def _bitwise(name: str, symbol: str) -> Emit:
         return same(f"{name}_{whole(a.type)}", a, b)
 
     return emit
+
+
+def _invert_mask(lanes: DType, mask: Node) -> Node:
+    if mask.type.bits == 512:
+        bits = to_bits(mask, lanes.bits)
+        return from_bits(build.intrinsic(f"({bits.type.name})~{{}}", bits.type, bits), lanes.bits)
+    # Not an xor with ones: given AVX-512, gcc 12 drops that from the mask of a blend.
+    return same("cmpeq_epi8", mask, splat(8, 0, mask.type.bits))
 
 
 def _rounding(mode: str) -> Emit:
@@ -176,6 +185,7 @@ ROWS = [
     Row(op.SHR, (U16,), "srlv_{s}", Level.AVX512),
     Row(op.SHR, (I32,), "srav_{s}", Level.AVX2),
     Row(op.SHR, (I16, I64), "srav_{s}", Level.AVX512),
+    Row(INVERT_MASK, INTEGERS, _invert_mask),
     Row(op.SELECT, (*INTEGERS, *FLOATS), _select),
     Row(op.EQ, INTEGERS, "cmpeq_{s}", widths=_NARROW),
     Row(op.LT, (I8, I16, I32), lambda lanes, a, b: same(f"cmpgt_{suffix(lanes)}", b, a), widths=_NARROW),
