@@ -101,7 +101,8 @@ def lower(
     prints = any(e.op == op.PRINT for p in producers for stage in p.bodies() for e in stage.effects)
     nest = Nest(inliner, prints or any(map(tracer.traces_any, (*producers, *arguments.buffers.values()))))
     required = entry.required_regions(nest, arguments)
-    generator = Generator(nest, tracer)
+    isa = instruction_set(target)
+    generator = Generator(nest, tracer, isa is not None)
     body = tracer.around_pipeline(program.outputs[0].name, required, generator.body())
     requirements = entry.check_requirements(program, inliner)
     queries = not target.has_feature(TargetFeature.NoBoundsQuery)
@@ -113,7 +114,6 @@ def lower(
     checks, body = rewrite(checks, as_bits), rewrite(body, as_bits)
 
     body = keep_in_registers(unroll(merge_parallel_loops(body)))
-    isa = instruction_set(target)
     vectorizer = Vectorizer(isa) if isa else None
     body = partition_scalar_loops(keep_in_registers(vectorizer.body(body)) if vectorizer else body)
 

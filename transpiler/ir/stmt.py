@@ -157,6 +157,8 @@ class For(Stmt):
     skip: tuple[Node, ...] = ()  # the first and last of a run of values that is left out
     most: int | None = None  # a bound on the number of iterations
     width: int = 0  # the lanes that the schedule asked for
+    is_tile: bool = False  # the schedule asked for all its iterations to be written out as vectors
+    is_unasked: bool = False  # no directive vectorised it, so that is done only where it pays
     independent: bool = False  # iterations may run in any order
     repeatable: bool = False  # running an iteration twice does no harm
     guarded: bool = False  # the body's loads are valid only if it runs

@@ -60,7 +60,8 @@ def printable(node: Node) -> Node:
 
 
 class Generator:
-    def __init__(self, nest: Nest, tracer: Tracer) -> None:
+    def __init__(self, nest: Nest, tracer: Tracer, has_vectors: bool) -> None:
+        self._has_vectors = has_vectors
         self._nest, self._tracer, self._regions = nest, tracer, nest.regions
         self._stored: dict[Scope, list[Realization]] = {}
         for realization in nest.realizations:
@@ -179,6 +180,8 @@ class Generator:
         editor = StageEditor(instance.realization.producer.function, stage.stage, stage.definition)
         racing_allowed = schedule.allow_races and not schedule.atomic and kind is LoopKind.PARALLEL
         unobserved = not self._regions.observed and not self._holds_window(instance, loop)
+        is_unasked = unobserved and self._suits_vectors(instance, loop)
+        kind = LoopKind.VECTORIZED if is_unasked else kind
         return For(
             loop.variable,
             loop.lo,
@@ -186,13 +189,37 @@ class Generator:
             body,
             kind,
             most=loop.most,
-            width=loop.width,
+            width=0 if is_unasked else loop.width,
+            is_tile=loop.is_tile and not is_unasked,
+            is_unasked=is_unasked,
             independent=unobserved and (racing_allowed or not editor.is_ordered(source.axis)),
             repeatable=unobserved and stage.stage == 0,
             guarded=loop.guarded,
             partition=source.partition,
             location=source.location,
         )
+
+    def _suits_vectors(self, instance: Instance, loop: PlannedLoop) -> bool:
+        """Whether it is the innermost pure loop of a stage whose schedule says nothing of vectors."""
+        loops = instance.plan.loops
+        pure = [
+            candidate
+            for candidate in loops
+            if not candidate.source.axis.digits and candidate.source.kind is not LoopKind.UNROLLED
+        ]
+        if not self._has_vectors or not pure or loop is not pure[-1] or loop.source.location:
+            return False
+        if any(
+            scope.loop and scope.loop.source.kind is LoopKind.VECTORIZED
+            for scope in instance.innermost.outward()
+        ):
+            return False
+        inside = [r for scope in instance.scopes[loops.index(loop) + 1 :] for r in scope.computed]
+        is_inline = [
+            r.producer.function.schedule.compute.level.is_inline and not r.producer.buffers
+            for r in (instance.realization, *inside)
+        ]
+        return not is_inline[0] and all(is_inline[1:])
 
     @staticmethod
     def _holds_window(instance: Instance, loop: PlannedLoop) -> bool:

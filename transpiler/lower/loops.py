@@ -37,6 +37,7 @@ class PlannedLoop:
     width: int
     conditions: list[Node] = field(default_factory=list)
     guarded: bool = False
+    is_tile: bool = False
 
 
 @dataclass
@@ -56,7 +57,7 @@ class LoopPlan:
         self.body, self._around = body, around
         self._steps = list(schedule.transforms)
         self._order = schedule.loops[::-1]
-        self._widths: dict[Axis, int] = {}
+        self._merged: dict[Axis, tuple[int, bool]] = {}
         self._roots = {body.variables[v]: axis for v, axis in schedule.roots.items()}
         self._keep_one_vector_loop()
         if not around.observed:
@@ -79,7 +80,9 @@ class LoopPlan:
             self._attach(condition, restricts_loads=True)
 
     def _keep_one_vector_loop(self) -> None:
+        """The innermost over pure variables, if there is one. The others are unrolled."""
         vectors = [i for i, loop in enumerate(self._order) if loop.kind is LoopKind.VECTORIZED]
+        vectors.sort(key=lambda i: not self._order[i].axis.digits)
         for i in vectors[:-1]:
             self._order[i] = replace(self._order[i], kind=LoopKind.UNROLLED, location=None)
 
@@ -118,7 +121,7 @@ class LoopPlan:
             if i not in (*places[1:], at)
         ]
         self._steps = [step for step in self._steps if step not in undone]
-        self._widths[split.old] = 1 << 16 if outermost.kind is LoopKind.UNROLLED else width
+        self._merged[split.old] = width, outermost.kind is LoopKind.UNROLLED
 
     def _find_ranges(self, has_levels: bool) -> None:
         for step in self._steps:
@@ -183,7 +186,8 @@ class LoopPlan:
                 values[step.inner] = index.add(self._ranges[step.inner][0], index.mod(fused, extent))
                 values[step.outer] = index.add(self._ranges[step.outer][0], index.div(fused, extent))
         for position, planned in enumerate(self.loops):
-            planned.width = self._widths.get(planned.source.axis, planned.most or 0)
+            planned.width, is_unrolled = self._merged.get(planned.source.axis, (planned.most or 0, False))
+            planned.is_tile = planned.most is not None and (is_unrolled or planned.most <= planned.width)
             self._run_over_coordinate(position, planned)
 
     def _run_over_coordinate(self, position: int, planned: PlannedLoop) -> None:

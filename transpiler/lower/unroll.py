@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from ..analysis.prove import Prover, at_least_zero, split_slack
+from ..analysis.prove import Prover, at_least_zero, solve, split_slack
 from ..errors import HalideError
 from ..ir import build, index
 from ..ir.node import Node, Variable
@@ -109,61 +109,117 @@ class _Unroller:
                 result += self._loop(stmt, loops, in_vector)
         return result
 
-    def _versions(
-        self, body: Body, loops: frozenset[Variable], in_vector: bool, is_tile: bool
-    ) -> Body | None:
-        """Tests once, out here, that the loops inside are full. A tile's vector loops count too."""
+    def _untested(self, body: Body, with_vectors: bool) -> list[Node]:
+        """What must be at least 0 for the loops inside to be full, as far as that can be tested out here."""
         inner = declared_by(body)
-        margins = [
-            margin
-            for stmt in walk(body)
-            if isinstance(stmt, For)
-            and (
-                stmt.kind is LoopKind.UNROLLED
-                or (is_tile and stmt.kind is LoopKind.VECTORIZED and (stmt.most or 0) <= stmt.width)
-            )
-            for margin in _shortfalls(stmt)
-            if inner.isdisjoint(margin.free) and margin not in self._tested
-        ]
-        if not margins:
-            return None
+        fixed = [s for s in walk(body) if isinstance(s, For) and _wants_fixed_extent(s, with_vectors)]
+        margins = dict.fromkeys(margin for loop in fixed for margin in _shortfalls(loop))
+        return [margin for margin in margins if inner.isdisjoint(margin.free) and margin not in self._tested]
+
+    def _both(
+        self, body: Body, margins: list[Node], loops: frozenset[Variable], in_vector: bool
+    ) -> tuple[Body, Body]:
+        """The body for where the loops are full, and for elsewhere."""
         full = build.all_of(map(at_least_zero, margins))
         self._tested.update(margins)
-        fast = self.body(assuming(body, full), loops, in_vector)
+        fast = self.body(assuming(_filled(body, set(margins)), full), loops, in_vector)
         # A test that no loop affects fails only for images smaller than a tile.
         slow = self.body(_rolled(body, keep_vectors=not loops.isdisjoint(full.free)), loops, in_vector)
         self._tested.difference_update(margins)
-        return when(full, fast, slow, guarded=False)
+        return fast, slow
+
+    def _versions(
+        self, body: Body, loops: frozenset[Variable], in_vector: bool, is_tile: bool
+    ) -> Body | None:
+        if not (margins := self._untested(body, with_vectors=is_tile)):
+            return None
+        full = build.all_of(map(at_least_zero, margins))
+        return when(full, *self._both(body, margins, loops, in_vector), guarded=False)
+
+    def _peeled(self, loop: For, loops: frozenset[Variable], in_vector: bool) -> Body | None:
+        """A reduction's full steps get a loop of their own, which can keep its totals in registers."""
+        limits = {m: solve(m, loop.variable) for m in self._untested(loop.body, with_vectors=True)}
+        ends = {margin: found[1] for margin, found in limits.items() if found and found[1]}
+        if not ends or any(isinstance(s, For) and not _wants_fixed_extent(s, True) for s in walk(loop.body)):
+            return None
+        fast, slow = self._both(loop.body, list(ends), loops | {loop.variable}, in_vector)
+        last = index.minimum(loop.hi, *ends.values())
+        rest = replace(loop, lo=index.maximum(loop.lo, index.shifted(last, 1)), body=slow)
+        return [replace(loop, hi=last, body=fast), *instantiate([rest], {})]
 
     def _loop(self, loop: For, loops: frozenset[Variable], in_vector: bool) -> Body:
         extent = index.extent(loop.lo, loop.hi)
         if extent.is_const and extent.value <= 1:
-            return (
-                self.body(instantiate(loop.body, {loop.variable: loop.lo}), loops, in_vector)
-                if extent.value == 1
-                else []
-            )
-        inside = in_vector or loop.kind is LoopKind.VECTORIZED
+            once = instantiate(loop.body, {loop.variable: loop.lo})
+            return self.body(once, loops, in_vector) if extent.value == 1 else []
         if loop.kind is LoopKind.UNROLLED:
-            count = extent.value if extent.is_const else loop.most or 0
-            if count * operations(loop.body) > MAX_UNROLLED_OPERATIONS:
-                raise _too_large(loop)
-            copies: Body = []
-            for i in range(count):
-                value = index.shifted(loop.lo, i)
-                copy = self.body(instantiate(loop.body, {loop.variable: value}), loops, inside)
-                if i == 0 and count * operations(copy) > MAX_UNROLLED_OPERATIONS:
-                    raise _too_large(loop)
-                copies += when(build.le(value, loop.hi), copy)
-            return copies
+            swapped = _inside_vector(loop) if extent.is_const else None
+            return self._loop(swapped, loops, in_vector) if swapped else self._copies(loop, loops, in_vector)
+        is_reduction = loop.kind is LoopKind.SERIAL and not loop.independent and loop.step == 1
+        if is_reduction and (peeled := self._peeled(loop, loops, in_vector)):
+            return peeled
+        inside = in_vector or loop.kind is LoopKind.VECTORIZED
         loop = replace(loop, body=self.body(loop.body, loops | {loop.variable}, inside))
-        if in_vector and loop.kind is LoopKind.SERIAL and loop.step == 1 and extent.is_const:
-            is_short = extent.value <= _MOST_UNASKED_ITERATIONS and not any(
-                isinstance(s, For) for s in walk(loop.body)
-            )
-            if is_short and extent.value * operations(loop.body) <= _MOST_UNASKED_OPERATIONS:
-                return self._loop(replace(loop, kind=LoopKind.UNROLLED), loops, in_vector)
+        if in_vector and loop.kind is LoopKind.SERIAL and loop.step == 1 and _is_short(loop):
+            return self._copies(loop, loops, in_vector)
         return [loop]
+
+    def _copies(self, loop: For, loops: frozenset[Variable], in_vector: bool) -> Body:
+        extent = index.extent(loop.lo, loop.hi)
+        count = extent.value if extent.is_const else loop.most or 0
+        copies: Body = []
+        for i in range(count):
+            value = index.shifted(loop.lo, i)
+            copy = self.body(instantiate(loop.body, {loop.variable: value}), loops, in_vector)
+            if i == 0 and count * operations(copy) > MAX_UNROLLED_OPERATIONS:
+                raise _too_large(loop)
+            copies += when(build.le(value, loop.hi), copy)
+        return copies
+
+
+def _wants_fixed_extent(loop: For, with_vectors: bool) -> bool:
+    return loop.kind is LoopKind.UNROLLED or (
+        with_vectors and loop.kind is LoopKind.VECTORIZED and loop.is_tile
+    )
+
+
+def _is_short(loop: For) -> bool:
+    extent = index.extent(loop.lo, loop.hi)
+    if not extent.is_const or extent.value > _MOST_UNASKED_ITERATIONS:
+        return False
+    is_flat = not any(isinstance(stmt, For) for stmt in walk(loop.body))
+    return is_flat and extent.value * operations(loop.body) <= _MOST_UNASKED_OPERATIONS
+
+
+def _filled(body: Body, margins: set[Node]) -> Body:
+    """Gives their full extent to the loops that have it once the margins are at least 0."""
+    result = [stmt.changed(body=lambda inner: _filled(inner, margins)) for stmt in body]
+    for loop in result:
+        if (
+            isinstance(loop, For)
+            and loop.most
+            and _wants_fixed_extent(loop, True)
+            and margins.issuperset(_shortfalls(loop))
+        ):
+            extent = index.extent(loop.lo, loop.hi)
+            loop.hi = loop.hi if extent.is_const else index.shifted(loop.lo, loop.most - 1)
+    return result
+
+
+def _inside_vector(loop: For) -> For | None:
+    """Copies of a vector loop share their loads, and their stores can interleave, once they are one loop."""
+    inner = loop.body[0] if len(loop.body) == 1 else None
+    if (
+        isinstance(inner, For)
+        and inner.kind is LoopKind.UNROLLED
+        and index.extent(inner.lo, inner.hi).is_const
+    ):
+        inner = _inside_vector(inner)
+    if not isinstance(inner, For) or inner.kind is not LoopKind.VECTORIZED or not inner.independent:
+        return None
+    if loop.variable in inner.lo.free | inner.hi.free:
+        return None
+    return replace(inner, body=[replace(loop, body=inner.body)])
 
 
 def _too_large(loop: For) -> HalideError:

@@ -47,7 +47,6 @@ class VectorFunctions:
         select = Selector(
             Arrangement(self.isa, count, 32, Split.HALVES),
             Patterns(position, count, 1, varying),
-            varying,
             self,
         )
         select.variables = {
@@ -64,7 +63,7 @@ class VectorFunctions:
                 [result] = select.by_lane(make(name, lanes, tuple(scalars), fused), 0)
             else:
                 [result] = select(build.select(is_rare, careful, function.formula(*arguments).node))
-            body.append(If(self.isa.any_lane(mask, count, lanes.bits), [*select.statements, Return(result)]))
+            body.append(If(self.isa.any_lane(mask, lanes.bits), [*select.statements, Return(result)]))
         return Subroutine(
             f"tp_{name}_f{lanes.bits}x{count}" + "_fma" * fused, parameters, [*body, Return(usual)], register
         )

@@ -6,12 +6,18 @@ import abc
 import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..ir.node import Node
 from ..ir.stmt import Stmt
 from ..ir.types import DType, Number
 
+# Operations that exist only for lanes.
 INVERT_MASK = "invert_mask"
+SATURATING_NARROW = "saturating_narrow"  # to half the width
+ROUNDING_MUL_HIGH = "rounding_mul_high"  # (a * b + 2**14) >> 15 on int16
+PAIR_SUM = "pair_sum"  # a * wa + b * wb from (a, wa, b, wb), in lanes twice as wide
+QUAD_SUM = "quad_sum"  # an int32 plus the dot product of the next four, uint8, with the last four, int8
 
 
 class Split(enum.Enum):
@@ -37,6 +43,21 @@ class Window:
     element: DType
     least: int
     most: int
+
+
+class Permute(NamedTuple):
+    """Picks each lane from a table of `length` entries in registers. A short table repeats to fill one."""
+
+    length: int
+    ignores_high_bits: bool
+    emit: Callable[[Sequence[Node], Node], Node]
+
+
+class NearbyGather(NamedTuple):
+    """Reads a window of `length` elements, and picks from it into 32-bit lanes."""
+
+    length: int
+    emit: Callable[[Window, Node], Node]
 
 
 # The register and the slot that a lane comes from.
@@ -72,7 +93,7 @@ class InstructionSet(abc.ABC):
     def reinterpret(self, value: Node, dtype: DType) -> Node: ...
 
     @abc.abstractmethod
-    def any_lane(self, mask: Node, lanes: int, lane_bits: int) -> Node: ...
+    def any_lane(self, mask: Node, lane_bits: int) -> Node: ...
 
     @abc.abstractmethod
     def convert(self, source: DType, result: DType, bits: int) -> Callable[[Node], Node] | None:
@@ -108,5 +129,23 @@ class InstructionSet(abc.ABC):
         """Fills the whole window."""
 
     @abc.abstractmethod
-    def gather(self, pointer: Node, element: DType, offsets: Node) -> Node | None:
-        """A register of the elements at int32 offsets."""
+    def load_dword(self, pointer: Node, offset: Node) -> Node:
+        """Four bytes as a scalar, the first lowest."""
+
+    @abc.abstractmethod
+    def permute(self, element: DType, bits: int) -> Permute | None: ...
+
+    @abc.abstractmethod
+    def longest_table(self, element: DType) -> int:
+        """The most entries for which permuting the whole table beats loading lane by lane."""
+
+    @abc.abstractmethod
+    def gather_nearby(self, element: DType, bits: int) -> NearbyGather | None: ...
+
+    @abc.abstractmethod
+    def first_lane(self, value: Node) -> Node:
+        """Of int32 lanes."""
+
+    @abc.abstractmethod
+    def fold_lanes(self, name: str, registers: Sequence[Node]) -> Node:
+        """The least or the greatest of all the int32 lanes."""

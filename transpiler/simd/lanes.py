@@ -66,7 +66,7 @@ class Patterns:
     """Coordinates that differ from lane to lane by constants. The first lane is at a multiple of `period`."""
 
     def __init__(self, variable: Variable, lanes: int, period: int, varying: set[Variable]) -> None:
-        self.variable, self.lanes, self._varying = variable, lanes, varying
+        self.variable, self.lanes, self.varying = variable, lanes, varying
         step = index.number(period)
         self._first = index.mul(index.div(variable, step), step)
         self._known: dict[Node, tuple[Node, list[int]] | None] = {}
@@ -74,7 +74,7 @@ class Patterns:
     def __call__(self, node: Node) -> tuple[Node, list[int]] | None:
         """A scalar without a constant term, and what each lane adds to it."""
         if node not in self._known:
-            self._known[node] = self._find(node) if node.free & self._varying <= {self.variable} else None
+            self._known[node] = self._find(node) if node.free & self.varying <= {self.variable} else None
         return self._known[node]
 
     def _find(self, node: Node) -> tuple[Node, list[int]] | None:

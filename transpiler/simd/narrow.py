@@ -11,16 +11,14 @@ from collections import Counter
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
 from ..ir.ranges import wraps
-from ..ir.stmt import base_pointer
 from ..ir.types import BOOL, F32, F64, I16, I32, INDEX, DType, dtype, narrowest_integer
+from .addresses import Addresses
 from .division import divide
-from .isa import InstructionSet
+from .isa import ROUNDING_MUL_HIGH, SATURATING_NARROW, InstructionSet
 from .lanes import Patterns
 from .positions import Positions
-from .sums import Sum
+from .sums import Sum, uncast
 
-SATURATING_NARROW = "saturating_narrow"
-ROUNDING_MUL_HIGH = "rounding_mul_high"  # (a * b + 2**14) >> 15 on int16
 _BITWISE = (op.AND, op.OR, op.XOR, op.NOT)
 _FIXED_WIDTH = ("absd", "halving_add", "rounding_halving_add", op.ABS)
 
@@ -32,43 +30,25 @@ def holding(*nodes: Node, prefer_signed: bool = False) -> DType:
     return found.as_signed if prefer_signed and found.as_signed.holds(lo, hi) else found
 
 
-def uncast(node: Node) -> Node:
-    """The node without casts that keep its value."""
-    while (
-        node.op == op.CAST
-        and node.args[0].type.is_integer
-        and node.args[0].fits(node.type)
-        and node.type.is_integer
-    ):
-        node = node.args[0]
-    return node
-
-
 class Narrower:
-    """`conditions` collects what must hold of the buffers for the result to be right."""
+    """`inner` are the variables that the loop declares, and `pairs` allows instructions that add products."""
 
     def __init__(
-        self,
-        isa: InstructionSet,
-        varying: set[Variable],
-        patterns: Patterns,
-        uses: Counter[Node],
-        pairs: bool,
+        self, isa: InstructionSet, patterns: Patterns, uses: Counter[Node], inner: set[Variable], pairs: bool
     ) -> None:
         self.isa, self.patterns, self.uses, self.pairs = isa, patterns, uses, pairs
-        self.conditions: list[Node] = []
-        self._varying = varying
+        self.addresses = Addresses(self, inner)
         self._known: dict[tuple[Node, DType], Node] = {}
-        self._exact, self._loose = (
-            Positions(self._is_simple, exact=True),
-            Positions(self._is_simple, exact=False),
-        )
+        self._loose = Positions(self.is_simple, exact=False)
 
     def varies(self, node: Node) -> bool:
-        return not self._varying.isdisjoint(node.free)
+        return not self.patterns.varying.isdisjoint(node.free)
 
-    def _is_simple(self, node: Node) -> bool:
+    def is_simple(self, node: Node) -> bool:
         return not self.varies(node) or self.patterns(node) is not None
+
+    def narrowest(self, node: Node) -> Node:
+        return self.to(node, holding(node))
 
     def __call__(self, node: Node) -> Node:
         return self.to(node, node.type)
@@ -92,38 +72,14 @@ class Narrower:
             self._known[key] = narrowed.called(node.hint)
         return self._known[key]
 
-    def offset(self, pointer: Node, offset: Node) -> Node:
-        """An offset that needs a gather, as a scalar plus int32 lanes where that is exact."""
-        if self._is_simple(offset):
-            return offset
-        terms = index.decompose(offset)[1]
-        moving = index.compose(0, {atom: scale for atom, scale in terms.items() if self.varies(atom)})
-        lanes = self._exact(moving if moving.fits(I32) else offset)
-        layout = base_pointer(pointer).source
-        if lanes is None or layout is None:
-            return offset
-        if moving.fits(I32):
-            return index.add(
-                index.sub(offset, moving), make(op.CAST, INDEX, (self.to(lanes, holding(lanes)),))
-            )
-        least, most = layout.offsets()
-        self.conditions += [
-            build.le(index.number(int(I32.lo)), least),
-            build.le(most, index.number(int(I32.hi))),
-        ]
-        return make(op.CAST, INDEX, (self(lanes),))
-
-    def _load(self, node: Node) -> Node:
-        return make(op.LOAD, node.type, (node.args[0], self.offset(*node.args)), node.value)
-
     def _other(self, node: Node) -> Node:
         """A float, a bool, or a coordinate."""
         if node.op == op.LOAD:
-            return self._load(node)
+            return self.addresses.load(node)
         if node.type is INDEX:
             return node
         if node.op in op.COMPARISONS and node.args[0].type is INDEX:
-            if self._is_simple(index.sub(*node.args)):
+            if self.is_simple(index.sub(*node.args)):
                 return node
             return self(build.binary(node.op, *(self._loose(arg) or arg for arg in node.args)))
         if node.op in op.COMPARISONS and node.args[0].type.is_integer:
@@ -141,7 +97,7 @@ class Narrower:
         """Here `result` is no wider than the node's value needs."""
         name, args = node.op, node.args
         if name == op.LOAD:
-            return build.cast(result, self._load(node))
+            return build.cast(result, self.addresses.load(node))
         if name in (op.CAST, op.ASSUME):
             return self._cast(node, result)
         if name in (op.ADD, op.SUB, op.MUL) or (name == op.SHL and args[1].is_const):
@@ -160,7 +116,7 @@ class Narrower:
     def _cast(self, node: Node, result: DType) -> Node:
         inner = node.args[0]
         if inner.type is INDEX:
-            lanes = None if self._is_simple(inner) else self._loose(inner)
+            lanes = None if self.is_simple(inner) else self._loose(inner)
             if node.type.bits == 64 and lanes is not None:
                 return build.cast(result, node)
             return build.cast(result, inner) if lanes is None else self.to(lanes, result)

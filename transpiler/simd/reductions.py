@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from ..analysis.associativity import find_monoid
 from ..ir import build, op
@@ -10,6 +10,7 @@ from ..ir.node import Node, Variable
 from ..ir.stmt import Assign, AtomicAdd, Body, Let, Stmt, Store, base_pointer
 from ..ir.traverse import find, substitution
 from ..ir.types import BOOL
+from .lane_loops import LaneLoop
 from .select import Selector
 
 
@@ -19,14 +20,12 @@ class Reduction:
     body: Body
     partial: Variable
     merge: Stmt  # takes in one lane's partial result, for which it has the variable `partial`
-    starts: dict[Selector, Body] = field(default_factory=dict)
 
     def finish(self, select: Selector) -> Body:
         select.begin([])
-        select.statements, lane = [], select.lane_variable()
-        array = select.spill(select(self.partial), self.partial.type, self.partial.name)
-        one = substitution({self.partial: build.load(array, lane, self.partial.type)})
-        select.loop_over(lane, [self.merge.changed(one)])
+        select.statements, loop = [], LaneLoop(select)
+        one = substitution({self.partial: loop.spilled(self.partial)})
+        select.statements.append(loop.run([self.merge.changed(one)]))
         return select.statements
 
 
@@ -45,7 +44,11 @@ def find_reduction(body: Body, variable: Variable) -> Reduction | None:
             return None
     partial = Variable(f"{name}_partial", dtype)
     if isinstance(stmt, AtomicAdd):
-        start, step, merged = build.const(dtype, 0), build.add(partial, stmt.value), partial
+        start, step, merged = (
+            build.const(dtype, 0),
+            build.add(partial, stmt.value),
+            build.cast(dtype, partial),
+        )
     else:
         monoid = find_monoid([stmt.value], old, old) if len(old) == 1 else None
         if monoid is None or not monoid.commutative:

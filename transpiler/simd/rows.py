@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
 from ..ir.stmt import Body, For, Let, LoopKind, Partition, Store, declared_by, expressions_in, walk, when
-from ..ir.traverse import postorder, use_counts
+from ..ir.traverse import find, postorder, use_counts
 from ..ir.types import BOOL, INDEX
 from ..lower.partition import Interior, edges, find_interior
-from ..lower.unroll import instantiate
+from ..lower.unroll import instantiate, operations
 from .functions import VectorFunctions
-from .isa import InstructionSet, Split
+from .isa import PAIR_SUM, QUAD_SUM, InstructionSet, Split
 from .lanes import Arrangement, Patterns, period_of
 from .narrow import Narrower
 from .reductions import Reduction, find_reduction
@@ -22,12 +22,24 @@ from .statements import VectorBody, narrowed, varying_in
 
 _LEAST_LANES = 4
 _MOST_REGISTERS = 8  # for one value
-_MOST_COPIES = 8  # of a vector body, written out one after another
+_MOST_COPIES = 16  # of a vector body, written out one after another
 _LANE_LOOP_COST = 2  # a lane, against 1 for an instruction
+_WORTH_VECTORIZING = 0.3  # the most that a loop may cost a lane and an operation, if no directive asked
+
+
+@dataclass
+class _Row:
+    variable: Variable
+    body: Body
+    reduction: Reduction | None
+    varying: set[Variable]
+    uses: Counter[Node]
+    inner: set[Variable]
 
 
 @dataclass
 class _Candidate:
+    before: Body
     body: Body
     conditions: list[Node]
     selector: Selector
@@ -71,57 +83,51 @@ class Vectorizer:
         varying = varying_in([*(reduction.before if reduction else []), *body], loop.variable)
         if varying is None or not (loop.independent or reduction):
             return None
-        uses = use_counts(expressions_in(body))
+        row = _Row(
+            loop.variable, body, reduction, varying, use_counts(expressions_in(body)), declared_by(body)
+        )
         period = period_of(expressions_in(body), loop.variable)
         trial = Narrower(
-            self.isa, varying, Patterns(loop.variable, _LEAST_LANES, min(period, 64), varying), uses, False
+            self.isa, Patterns(loop.variable, _LEAST_LANES, period, varying), row.uses, row.inner, False
         )
         widths = _widths(narrowed(body, trial), varying)
-        asked = min(_floor_power(loop.width), self.isa.most_bits * _MOST_REGISTERS // max(widths))
-        lanes = min(max(asked, self.isa.usual_bits // min(widths), _LEAST_LANES), _floor_power(most))
+        lanes = self._lanes(loop, most, widths)
         is_aligned = index.mod(interior.lo, index.number(period)) is index.ZERO
         if period > lanes or (most < 2 * lanes and not is_aligned):
             period = 1
-        best = self._cheapest(loop.variable, body, reduction, varying, uses, lanes, period, widths)
-        if not declared_by(body).isdisjoint(build.all_of(best.conditions).free):
+        best = self._cheapest(row, Patterns(loop.variable, lanes, period, varying), widths)
+        if loop.is_unasked and best.cost > operations(body) * lanes * _WORTH_VECTORIZING:
             return None
         return self._cover(loop, interior, best, reduction, lanes, period)
 
-    def _cheapest(
-        self,
-        variable: Variable,
-        body: Body,
-        reduction: Reduction | None,
-        varying: set[Variable],
-        uses: Counter[Node],
-        lanes: int,
-        period: int,
-        widths: set[int],
-    ) -> _Candidate:
+    def _lanes(self, loop: For, most: int, widths: set[int]) -> int:
+        asked = min(_floor_power(loop.width), self.isa.most_bits * _MOST_REGISTERS // max(widths))
+        lanes = min(max(asked, self.isa.usual_bits // min(widths), _LEAST_LANES), _floor_power(most))
+        # A tile is covered exactly if whole registers can do that.
+        exact = most & -most
+        if index.extent(loop.lo, loop.hi).is_const and exact >= _LEAST_LANES:
+            is_full = exact * max(widths) >= self.isa.usual_bits or not loop.repeatable
+            return min(lanes, exact) if is_full and most <= exact * _MOST_COPIES else lanes
+        return lanes
+
+    def _cheapest(self, row: _Row, patterns: Patterns, widths: set[int]) -> _Candidate:
         """Tries each way of dealing lanes to wider registers, with and without paired multiplies."""
+        lanes, narrowest = patterns.lanes, min(widths)
         deals = any(
-            min(widths) <= bits < min(max(widths), 32) and lanes * bits >= self.isa.most_bits
-            for bits in (8, 16)
+            narrowest <= bits < max(widths) and lanes * bits >= self.isa.most_bits for bits in (8, 16)
         )
-        patterns = Patterns(variable, lanes, period, varying)
         candidates: list[_Candidate] = []
-        plain: list[Node] = []
-        for pairs in (False, True):
-            narrower = Narrower(self.isa, varying, patterns, uses, pairs)
-            narrow = narrowed(body, narrower)
-            if expressions_in(narrow) == plain:
+        for pairs in (False, True) if narrowest < 32 else (False,):
+            narrower = Narrower(self.isa, patterns, row.uses, row.inner, pairs)
+            narrow = narrowed(row.body, narrower)
+            if pairs and not find(expressions_in(narrow), PAIR_SUM, QUAD_SUM):
                 break
-            plain = expressions_in(narrow)
             for split in self.isa.splits if deals else (Split.HALVES,):
-                selector = Selector(
-                    Arrangement(self.isa, lanes, min(widths), split), patterns, varying, self.functions
-                )
-                if reduction:
-                    reduction.starts[selector] = VectorBody(selector)(reduction.before)
+                selector = Selector(Arrangement(self.isa, lanes, narrowest, split), patterns, self.functions)
+                before = VectorBody(selector)(row.reduction.before) if row.reduction else []
                 vector = VectorBody(selector)(narrow)
-                candidates.append(
-                    _Candidate(vector, narrower.conditions, selector, _cost(vector, selector, variable))
-                )
+                cost = _cost(vector, selector, row.variable)
+                candidates.append(_Candidate(before, vector, narrower.addresses.conditions, selector, cost))
         return min(candidates, key=lambda candidate: candidate.cost)
 
     def _cover(
@@ -145,7 +151,7 @@ class Vectorizer:
         covered = (
             last if overlaps else index.last(first, index.sub(count, index.mod(count, index.number(lanes))))
         )
-        if count.is_const and count.value <= lanes * (_MOST_COPIES if count.value <= loop.width else 1):
+        if count.is_const and count.value <= lanes * (_MOST_COPIES if loop.is_tile else 1):
             starts = [
                 min(i, count.value - lanes)
                 for i in range(0, count.value - (0 if overlaps else lanes - 1), lanes)
@@ -159,7 +165,7 @@ class Vectorizer:
         else:
             vectors = [For(x, first, final, best.body, step=lanes, partition=Partition.Never)]
         if reduction:
-            vectors = [*reduction.starts[best.selector], *vectors, *reduction.finish(best.selector)]
+            vectors = [*best.before, *vectors, *reduction.finish(best.selector)]
         scalar = replace(loop, body=self._scalar(loop.body))
         nothing = index.shifted(first, -1)
         if first is loop.lo and covered is loop.hi:

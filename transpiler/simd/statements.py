@@ -21,6 +21,7 @@ from ..ir.stmt import (
 from ..ir.traverse import postorder
 from ..ir.types import INDEX
 from .isa import Window
+from .lane_loops import LaneLoop
 from .narrow import Narrower
 from .select import Selector
 
@@ -56,7 +57,9 @@ def narrowed(body: Body, narrower: Narrower) -> Body:
     for stmt in body:
         if isinstance(stmt, Store):
             result.append(
-                Store(stmt.pointer, narrower.offset(stmt.pointer, stmt.offset), narrower(stmt.value))
+                Store(
+                    stmt.pointer, narrower.addresses.offset(stmt.pointer, stmt.offset), narrower(stmt.value)
+                )
             )
         else:
             result.append(stmt.changed(narrower, lambda inner: narrowed(inner, narrower)))
@@ -116,12 +119,9 @@ class VectorBody:
         body, name = self._begin([stmt.value]), stmt.variable.name
         values = select(stmt.value, 8)
         if isinstance(stmt, Let):
-            select.variables[stmt.variable] = held = [Variable(name, value.type) for value in values]
-            return body + [
-                Let(v, value, stmt.mutable)
-                for v, value in zip(held, values, strict=True)
-                if isinstance(v, Variable)
-            ]
+            held = [Variable(name, value.type) for value in values]
+            select.variables[stmt.variable] = [*held]
+            return body + [Let(v, value, stmt.mutable) for v, value in zip(held, values, strict=True)]
         targets = [v for v in select.variables[stmt.variable] if isinstance(v, Variable)]
         # Each register is computed from the old values of them all.
         if any(not value.free.isdisjoint(targets[:i]) for i, value in enumerate(values)):
@@ -167,39 +167,22 @@ class VectorBody:
         if not most - least + 1 == len(picks) == len(stores) * select.arrangement.lanes:
             return None
         sources = [register for store in stores for register in select(store.value)]
-        pointer = stores[0].pointer
-        written = select.isa.store(
-            Window(pointer, base, element, least, most), sources, [picks[i] for i in sorted(picks)]
-        )
-        if written is None:
-            return None
+        pointer, order = base_pointer(stores[0].pointer), [picks[i] for i in sorted(picks)]
+        held: Body = []
         # Where one register holds old values that another's store replaces, all are read first.
-        if (
-            len(written) > 1
-            and any(base_pointer(pointer) in source.free for source in sources)
-            and (
-                len(stores) > 1
-                or picks[least] != (0, 0)
-                or len(layout) > 1
-                and layout[0][-1] != len(layout[0]) - 1
-            )
-        ):
-            held = [Variable(f"{base_pointer(pointer).name}_new", source.type) for source in sources]
-            again = select.isa.store(
-                Window(pointer, base, element, least, most), held, [picks[i] for i in sorted(picks)]
-            )
-            return [*map(Let, held, sources), *(again or ())]
-        return written
+        if len(sources) > 1 and order != sorted(order) and any(pointer in source.free for source in sources):
+            fresh = [Variable(f"{pointer.name}_new", source.type) for source in sources]
+            held, sources = [*map(Let, fresh, sources)], [*fresh]
+        written = select.isa.store(Window(stores[0].pointer, base, element, least, most), sources, order)
+        return None if written is None else held + written
 
     def _scattered(self, stores: list[Store]) -> Body:
         select = self._select
-        lane, values = select.lane_variable(), [store.value for store in stores]
-        nodes = select.in_lane([*values, *(store.offset for store in stores)], lane, whole=values)
-        select.loop_over(
-            lane,
-            [
-                Store(s.pointer, at, value)
-                for s, value, at in zip(stores, nodes, nodes[len(stores) :], strict=False)
-            ],
-        )
-        return [select.statements.pop()]
+        loop = LaneLoop(select)
+        values = [
+            loop.spilled(store.value) if select.varies(store.value) else store.value for store in stores
+        ]
+        offsets = loop.scalars([store.offset for store in stores])
+        return [
+            loop.run([Store(s.pointer, *parts) for s, *parts in zip(stores, offsets, values, strict=True)])
+        ]

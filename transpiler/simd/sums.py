@@ -5,21 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from ..ir import build, index, op
 from ..ir.node import Node, make
 from ..ir.ranges import wraps
-from ..ir.types import DType, Number, narrowest_integer
+from ..ir.types import I8, I32, U8, DType, Number, narrowest_integer
+from .isa import PAIR_SUM, QUAD_SUM
 
 if TYPE_CHECKING:
     from .narrow import Narrower
 
-# a * wa + b * wb in lanes twice as wide as the operands', which are (a, wa, b, wb).
-PAIR_SUM = "pair_sum"
 
-
-@dataclass
+@dataclass(eq=False)
 class _Product:
     """`scale * value * factor`, where the factor may be missing."""
 
@@ -46,7 +45,8 @@ def _fits(bits: int, bounds: tuple[Number, Number]) -> bool:
     return found is not None and found.bits <= bits
 
 
-def _bare(node: Node) -> Node:
+def uncast(node: Node) -> Node:
+    """An integer without the casts that keep its value."""
     while node.op == op.CAST and node.args[0].type.is_integer and node.args[0].fits(node.type):
         node = node.args[0]
     return node
@@ -70,7 +70,7 @@ class Sum:
             )
             return []
         is_own = node is self._root or narrower.uses[node] <= 1
-        node, factor = _bare(node), None
+        node, factor = uncast(node), None
         is_own &= node is self._root or narrower.uses[node] <= 1
         # A narrow sum is better scaled once than term by term in wide lanes.
         keeps_whole = abs(scale) != 1 and result.bits >= 32 and _fits(result.bits // 2, (node.lo, node.hi))
@@ -81,7 +81,7 @@ class Sum:
             if node.op in (op.MUL, op.SHL) and b.is_const:
                 return [(a, scale * (b.value if node.op == op.MUL else 1 << b.value))]
             if node.op == op.MUL:
-                node, factor = map(_bare, (a, b) if narrower.varies(a) else (b, a))
+                node, factor = map(uncast, (a, b) if narrower.varies(a) else (b, a))
         self._scales[node, factor] = self._scales.get((node, factor), 0) + scale
         return []
 
@@ -90,8 +90,33 @@ class Sum:
         products = [
             _Product(value, signed.wrap(scale), factor) for (value, factor), scale in self._scales.items()
         ]
-        total = self._add_up([product for product in products if product.scale], self._result)
-        return self._uniform if total is None else build.add(total, self._uniform)
+        products = [product for product in products if product.scale]
+        quads = self._take_quads(products) if self._narrower.pairs and self._result.bits == 32 else []
+        rest = self._add_up(products, self._result)
+        total = self._uniform if rest is None else build.add(rest, self._uniform)
+        for operands in quads:
+            total = build.cast(self._result, make(QUAD_SUM, I32, (build.cast(I32, total), *operands)))
+        return total
+
+    def _take_quads(self, products: list[_Product]) -> list[list[Node]]:
+        """Removes the products of bytes that lie in fours, each lane's next to the last's."""
+        narrower, quads = self._narrower, []
+        candidates = [p for p in products if p.value.op == op.LOAD and p.value.type.bits == 8]
+        candidates.sort(key=self._address_order())
+        while len(four := candidates[:4]) == 4:
+            pattern = narrower.patterns(four[0].value.args[1])
+            values = four[0].value.type
+            weights = U8 if values is I8 else I8
+            is_quad = pattern is not None and pattern[1][1] - pattern[1][0] == 4
+            is_quad &= all(_are_neighbours(a.value, b.value) for a, b in pairwise(four))
+            if not is_quad or not all(weights.holds(*p.weight_range()) for p in four):
+                del candidates[0]
+                continue
+            sides = [p.value for p in four], [self._weight(p, weights) for p in four]
+            quads.append([node for side in sides[:: 1 if values is U8 else -1] for node in side])
+            del candidates[:4]
+            products[:] = [p for p in products if p not in four]
+        return quads
 
     def _add_up(self, products: list[_Product], result: DType) -> Node | None:
         parts: list[Node] = []

@@ -19,5 +19,6 @@ def instruction_set(target: Target) -> InstructionSet | None:
         (TargetFeature.SSE41, Level.SSE41),
     ):
         if feature in features:
-            return X86(level, TargetFeature.FMA in features)
+            has_vnni = level is Level.AVX512 and TargetFeature.AVX512_Zen4 in features
+            return X86(level, ["fma"] * (TargetFeature.FMA in features) + ["avx512vnni"] * has_vnni)
     return None

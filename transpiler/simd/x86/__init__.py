@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from ...ir import build
-from ...ir.node import Node
-from ...ir.stmt import Stmt
+from ...ir import build, op
+from ...ir.node import Node, make
+from ...ir.stmt import Stmt, VectorAccess
 from ...ir.types import BOOL, I8, I16, I32, U8, DType, Number
-from ..isa import InstructionSet, Narrowing, Pick, Split, Window
-from . import memory, registers, resize, table
+from ..isa import InstructionSet, Narrowing, NearbyGather, Permute, Pick, Split, Window
+from . import lookups, memory, registers, resize, table
 from .registers import Level, call, suffix
 
 _FEATURES = {
@@ -23,15 +23,15 @@ _FEATURES = {
 class X86(InstructionSet):
     least_bits = 128
 
-    def __init__(self, level: Level, has_fma: bool) -> None:
+    def __init__(self, level: Level, extensions: Sequence[str]) -> None:
         self.level = level
-        self.features = (*_FEATURES[level], *["fma"] * has_fma)
+        self.features = (*_FEATURES[level], *extensions)
         self.headers = ("smmintrin.h" if self.features == _FEATURES[Level.SSE41] else "immintrin.h",)
         self.most_bits, self.usual_bits = int(level), min(level, 256)
         self.splits = (Split.HALVES, *[Split.HALVES_OF_BLOCKS] * (level > Level.SSE41), Split.EVEN_ODD)
         self._rows: dict[tuple[str, DType, int], table.Row] = {}
         for row in table.ROWS[::-1]:
-            if row.level <= level and (has_fma or not row.needs_fma):
+            if row.level <= level and row.extension in ("", *extensions):
                 self._rows |= {(row.name, lanes, bits): row for lanes in row.types for bits in row.widths}
 
     def register(self, dtype: DType, bits: int) -> DType:
@@ -53,7 +53,7 @@ class X86(InstructionSet):
     def reinterpret(self, value: Node, dtype: DType) -> Node:
         return registers.retyped(value, registers.register(dtype, value.type.bits))
 
-    def any_lane(self, mask: Node, lanes: int, lane_bits: int) -> Node:
+    def any_lane(self, mask: Node, lane_bits: int) -> Node:
         bits = mask.type.bits
         set_bits = (
             registers.to_bits(mask, lane_bits) if bits == 512 else call("movemask_epi8", I32, mask, bits=bits)
@@ -94,10 +94,20 @@ class X86(InstructionSet):
     def store(self, window: Window, sources: Sequence[Node], picks: Sequence[Pick]) -> list[Stmt] | None:
         return memory.store(window, sources, picks)
 
-    def gather(self, pointer: Node, element: DType, offsets: Node) -> Node | None:
-        if self.level < Level.AVX2:
-            return None
-        bits = offsets.type.bits
-        base = pointer if element.is_float else build.intrinsic("(const int *){}", pointer.type, pointer)
-        operands = (offsets, base) if bits == 512 else (base, offsets)
-        return call(f"i32gather_{suffix(element)}", registers.register(element, bits), *operands, 4)
+    def load_dword(self, pointer: Node, offset: Node) -> Node:
+        return make(op.VECTOR_LOAD, I32, (pointer, offset), VectorAccess("tp_load32({})", 4))
+
+    def permute(self, element: DType, bits: int) -> Permute | None:
+        return lookups.permute(element, bits, self.level)
+
+    def longest_table(self, element: DType) -> int:
+        return lookups.longest_table(element, self.level)
+
+    def gather_nearby(self, element: DType, bits: int) -> NearbyGather | None:
+        return lookups.gather_nearby(element, bits)
+
+    def first_lane(self, value: Node) -> Node:
+        return lookups.first_lane(value)
+
+    def fold_lanes(self, name: str, registers: Sequence[Node]) -> Node:
+        return lookups.fold_lanes(name, registers)

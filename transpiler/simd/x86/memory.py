@@ -31,7 +31,7 @@ from .shuffles import BLOCK, ZEROED, Byte, across_register, within_blocks
 _MOST_WINDOWS = 4
 
 
-def _read(window: Window, offset: int, size: int) -> Node:
+def read(window: Window, offset: int, size: int) -> Node:
     """`size` bytes, in the low part of a register if they do not fill one."""
     if size >= BLOCK:
         kind = register(window.element, size * 8)
@@ -87,36 +87,36 @@ def _shuffled(
     """Each element goes in the low bytes of a slot, and the rest of the slot is 0."""
     size = window.element.bytes
     per_block = len(offsets) if bits == 512 else BLOCK // slot_bytes
-    read = _read_size(window, 64 if bits == 512 else BLOCK)
+    span = _read_size(window, 64 if bits == 512 else BLOCK)
     blocks = [offsets[i : i + per_block] for i in range(0, len(offsets), per_block)]
     if bits == 512:
-        read = min(read, max(1 << ((max(offsets) - min(offsets) + 1) * size - 1).bit_length(), BLOCK))
-    if read < max(4, size):
+        span = min(span, max(1 << ((max(offsets) - min(offsets) + 1) * size - 1).bit_length(), BLOCK))
+    if span < max(4, size):
         return None
-    covers = [_cover(window, block, read // size) for block in blocks]
+    covers = [_cover(window, block, span // size) for block in blocks]
     rounds = max(map(len, covers))
     if rounds > most_reads:
         return None
     sources = [
-        _assemble(window, [cover[min(i, len(cover) - 1)] for cover in covers], read, bits)
+        _assemble(window, [cover[min(i, len(cover) - 1)] for cover in covers], span, bits)
         for i in range(rounds)
     ]
     wanted: list[list[Byte]] = []
     for block, cover in zip(blocks, covers, strict=True):
         wanted.append([])
         for x in block:
-            which = next(i for i, start in enumerate(cover) if start <= x < start + read // size)
+            which = next(i for i, start in enumerate(cover) if start <= x < start + span // size)
             wanted[-1] += [(sources[which], (x - cover[which]) * size + i) for i in range(size)]
             wanted[-1] += [ZEROED] * (slot_bytes - size)
         wanted[-1] += [None] * (-len(wanted[-1]) % BLOCK)
     return across_register(wanted[0]) if bits == 512 else within_blocks(wanted)
 
 
-def _assemble(window: Window, starts: list[int], read: int, bits: int) -> Node:
+def _assemble(window: Window, starts: list[int], span: int, bits: int) -> Node:
     """A register with one read in each block."""
-    if len(starts) == 2 and read == BLOCK and (starts[1] - starts[0]) * window.element.bytes == BLOCK:
-        return as_integers(_read(window, starts[0], 2 * BLOCK))
-    parts = [as_integers(_read(window, start, read)) for start in starts]
+    if len(starts) == 2 and span == BLOCK and (starts[1] - starts[0]) * window.element.bytes == BLOCK:
+        return as_integers(read(window, starts[0], 2 * BLOCK))
+    parts = [as_integers(read(window, start, span)) for start in starts]
     if len(parts) == 1:
         return low_part(parts[0], bits)
     return call("broadcastsi128_si256", integers(256), parts[0]) if parts[0] is parts[1] else joined(*parts)
@@ -127,14 +127,14 @@ def load(window: Window, offsets: Sequence[int], bits: int) -> Node | None:
     if len(set(offsets)) == 1:
         return broadcast(build.load(window.pointer, index.shifted(window.base, offsets[0]), element), bits)
     if _is_run(offsets):
-        return retyped(_read(window, offsets[0], len(offsets) * element.bytes), kind)
+        return retyped(read(window, offsets[0], len(offsets) * element.bytes), kind)
     if bits == 256 and element.bytes == 4 and max(offsets) - min(offsets) < 8:
-        read = 16 if max(offsets) - min(offsets) < 4 else 32
-        if _read_size(window, read) == read:
-            [start] = _cover(window, offsets, read // 4)
+        span = 16 if max(offsets) - min(offsets) < 4 else 32
+        if _read_size(window, span) == span:
+            [start] = _cover(window, offsets, span // 4)
             control = constant(I32, [x - start for x in offsets], 256, "pick")
             return same(
-                f"permutevar8x32_{suffix(element)}", low_part(_read(window, start, read), 256), control
+                f"permutevar8x32_{suffix(element)}", low_part(read(window, start, span), 256), control
             )
     shuffled = _shuffled(window, offsets, element.bytes, bits, _MOST_WINDOWS * (2 if bits == 512 else 1))
     return None if shuffled is None else retyped(shuffled, kind)
@@ -146,7 +146,7 @@ def load_widened(window: Window, offsets: Sequence[int], result: DType, bits: in
         # gcc 12 crashes on some uses of an eightfold extension from memory.
         size = len(offsets) * element.bytes
         return (
-            extended(_read(window, offsets[0], size), element, result, bits)
+            extended(read(window, offsets[0], size), element, result, bits)
             if size >= 4 and ratio < 8
             else None
         )
@@ -159,10 +159,10 @@ def load_widened(window: Window, offsets: Sequence[int], result: DType, bits: in
             or offsets[-1] + ratio - 1 > window.most
         ):
             if not element.signed or result.bits < 64:
-                whole_slots = _read(window, offsets[0] - ratio + 1, size)
+                whole_slots = read(window, offsets[0] - ratio + 1, size)
                 return same(f"sr{'a' if element.signed else 'l'}i_{suffix(result)}", whole_slots, spare)
         if offsets[-1] + ratio - 1 <= window.most and not element.signed:
-            whole_slots = _read(window, offsets[0], size)
+            whole_slots = read(window, offsets[0], size)
             return same(
                 f"and_{whole(whole_slots.type)}", whole_slots, splat(result.bits, int(element.hi), bits)
             )

@@ -8,9 +8,7 @@ from dataclasses import dataclass
 from ...ir import build, op
 from ...ir.node import Node
 from ...ir.types import F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, DType
-from ..isa import INVERT_MASK
-from ..narrow import ROUNDING_MUL_HIGH
-from ..sums import PAIR_SUM
+from ..isa import INVERT_MASK, PAIR_SUM, QUAD_SUM, ROUNDING_MUL_HIGH, Split
 from .registers import (
     Level,
     as_integers,
@@ -27,6 +25,7 @@ from .registers import (
     to_bits,
     whole,
 )
+from .resize import widen
 
 Emit = Callable[..., Node]  # takes the lane type, then the registers
 
@@ -44,7 +43,7 @@ class Row:
     emit: str | Emit
     level: Level = Level.SSE41
     widths: tuple[int, ...] = (128, 256, 512)
-    needs_fma: bool = False
+    extension: str = ""
 
     def __call__(self, lanes: DType, *registers: Node) -> Node:
         if isinstance(self.emit, str):
@@ -153,6 +152,13 @@ def _distance(lanes: DType, a: Node, b: Node) -> Node:
     return same(f"or_{whole(a.type)}", same(name, a, b), same(name, b, a))
 
 
+def _quad_sum(lanes: DType, total: Node, unsigned: Node, signed: Node) -> Node:
+    bits = total.type.bits
+    words = widen(unsigned, U8, U16, Split.EVEN_ODD, bits), widen(signed, I8, I16, Split.EVEN_ODD, bits)
+    even, odd = (same("madd_epi16", *pair) for pair in zip(*words, strict=True))
+    return same("add_epi32", total, same("add_epi32", even, odd))
+
+
 _NARROW = (128, 256)
 ROWS = [
     Row(op.ADD, (*INTEGERS, *FLOATS), "add_{s}"),
@@ -164,10 +170,10 @@ ROWS = [
     Row(op.MUL, QWORDS, _multiply_qwords),
     Row(op.DIV, FLOATS, "div_{s}"),
     Row(op.SQRT, FLOATS, "sqrt_{s}"),
-    Row(op.FMA, FLOATS, "fmadd_{s}", needs_fma=True),
-    Row("fms", FLOATS, "fmsub_{s}", needs_fma=True),
-    Row("negated_fma", FLOATS, "fnmadd_{s}", needs_fma=True),
-    Row("negated_fms", FLOATS, "fnmsub_{s}", needs_fma=True),
+    Row(op.FMA, FLOATS, "fmadd_{s}", extension="fma"),
+    Row("fms", FLOATS, "fmsub_{s}", extension="fma"),
+    Row("negated_fma", FLOATS, "fnmadd_{s}", extension="fma"),
+    Row("negated_fms", FLOATS, "fnmsub_{s}", extension="fma"),
     *(Row(name, (*BYTES, *WORDS, *DWORDS, *FLOATS), name + "_{u}") for name in (op.MIN, op.MAX)),
     *(Row(name, QWORDS, name + "_{u}", Level.AVX512) for name in (op.MIN, op.MAX)),
     Row(op.ABS, (I8, I16, I32), "abs_{s}"),
@@ -207,6 +213,8 @@ ROWS = [
     Row(ROUNDING_MUL_HIGH, (I16,), "mulhrs_epi16"),
     Row(PAIR_SUM, (I16,), "maddubs_epi16"),
     Row(PAIR_SUM, (I32,), "madd_epi16"),
+    Row(QUAD_SUM, (I32,), "dpbusd_epi32", extension="avx512vnni"),
+    Row(QUAD_SUM, (I32,), _quad_sum),
 ]
 
 

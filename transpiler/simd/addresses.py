@@ -1,0 +1,125 @@
+"""Sorts the loads whose lanes lie at no fixed distances by how they can best be gathered."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..ir import build, index, op
+from ..ir.node import Node, Variable, make
+from ..ir.stmt import base_pointer
+from ..ir.traverse import Rewriter, find, postorder
+from ..ir.types import I32, INDEX, U32
+from .positions import Positions
+
+if TYPE_CHECKING:
+    from .narrow import Narrower
+
+# Operands: a pointer, a scalar offset, and each lane's position in a short table there. Value is its length.
+TABLE_LOAD = "table_load"
+# Operands: a plain load that depends on the variable in value, and what that variable is in each lane.
+PLANE_LOAD = "plane_load"
+# Operands: a pointer, a scalar offset, and int32 lanes to add to it. Value is the element's type.
+GATHER = "gather"
+
+_MOST_PLANES = 17
+_REACH = 1 << 30
+
+
+class Addresses:
+    """`conditions` collects what must hold of the buffers for the result to be right."""
+
+    def __init__(self, narrower: Narrower, inner: set[Variable]) -> None:
+        self.conditions: list[Node] = []
+        self._narrower, self._inner = narrower, inner
+        self._exact = Positions(narrower.is_simple, exact=True)
+        self._planes: dict[Node, Variable] = {}
+
+    def load(self, node: Node) -> Node:
+        pointer, offset = node.args
+        if self._narrower.is_simple(offset):
+            return node
+        found = self._from_table(node) or self._from_planes(node)
+        if found is None and (parts := self._parts(pointer, offset)) is not None:
+            if node.type.bits > 32:
+                return make(op.LOAD, node.type, (pointer, self._joined(*parts)), node.value)
+            lanes = node.type if node.type.bits == 32 else U32
+            found = make(GATHER, lanes, (pointer, *parts), node.type)
+            found = build.assume(found, node.lo, node.hi) if node.lo >= 0 and not lanes.is_float else found
+            found = build.cast(node.type, found)
+        if found is None:
+            return node
+        return found if node.type.is_float else build.assume(found, node.lo, node.hi)
+
+    def offset(self, pointer: Node, offset: Node) -> Node:
+        """For a store, with as much as possible computed in vectors."""
+        parts = None if self._narrower.is_simple(offset) else self._parts(pointer, offset)
+        return offset if parts is None else self._joined(*parts)
+
+    @staticmethod
+    def _joined(scalar: Node, lanes: Node) -> Node:
+        return index.add(scalar, make(op.CAST, INDEX, (lanes,)))
+
+    def _moving(self, offset: Node) -> Node:
+        return index.compose(
+            0, {a: k for a, k in index.decompose(offset)[1].items() if self._narrower.varies(a)}
+        )
+
+    def _parts(self, pointer: Node, offset: Node) -> tuple[Node, Node] | None:
+        """The offset as a scalar plus int32 lanes, if that is exact."""
+        moving, layout = self._moving(offset), base_pointer(pointer).source
+        constant, terms = index.decompose(offset)
+        # With a stride that is not a constant, plain C does as well.
+        is_regular = all(
+            n.op in (op.VAR, op.LINEAR, op.MUL) for n in postorder([moving], self._narrower.varies)
+        )
+        if is_regular or layout is None or abs(constant) >= _REACH:
+            return None
+        # Without the other rows' terms and the constant, it is about a distance within the buffer.
+        within = {a: k for a, k in terms.items() if a.op != op.MUL or self._narrower.varies(a)}
+        part = moving if moving.fits(I32) else index.compose(0, within)
+        if (lanes := self._exact(part)) is None:
+            return None
+        if part is not moving or not moving.fits(I32):
+            least, most = layout.offsets()
+            self.conditions.append(build.lt(index.sub(most, least), index.number(_REACH)))
+        return index.sub(offset, part), self._narrower(lanes)
+
+    def _from_table(self, node: Node) -> Node | None:
+        pointer, offset = node.args
+        narrower, moving, layout = self._narrower, self._moving(offset), base_pointer(pointer).source
+        length = moving.hi - moving.lo + 1
+        if layout is None or length > narrower.isa.longest_table(node.type) or length * node.type.bytes < 4:
+            return None
+        start = index.shifted(index.sub(offset, moving), int(moving.lo))
+        position = self._exact(index.shifted(moving, -int(moving.lo)))
+        if position is None or not self._inner.isdisjoint(start.free) or find([start], op.LOAD):
+            return None
+        # Bounds inference may have known more than the range does, and so have checked less of the table.
+        least, most = layout.offsets()
+        self.conditions += [build.le(least, start), build.le(index.shifted(start, int(length) - 1), most)]
+        return make(TABLE_LOAD, node.type, (pointer, start, narrower.narrowest(position)), int(length))
+
+    def _from_planes(self, node: Node) -> Node | None:
+        """Where data picks among a few planes, each that some lane wants is loaded whole."""
+        narrower, keys, pending = self._narrower, set(), [node.args[1]]
+        while pending:
+            part = pending.pop()
+            if narrower.is_simple(part):
+                continue
+            if part.op in (op.LINEAR, op.MUL):
+                pending += part.args
+            else:
+                keys.add(part)
+        if len(keys) != 1:
+            return None
+        [key] = keys
+        few = _MOST_PLANES if narrower.isa.most_bits // node.type.bits >= 8 else 4
+        if key.hi - key.lo >= few or not find([key], op.LOAD) or (lanes := self._exact(key)) is None:
+            return None
+        plane = self._planes.setdefault(key, Variable("plane", INDEX, (key.lo, key.hi)))
+        offset = Rewriter(replacements={key: plane})(node.args[1])
+        pattern = narrower.patterns(offset)
+        if pattern is None or max(pattern[1]) - min(pattern[1]) > 2 * len(pattern[1]):
+            return None
+        load = make(op.LOAD, node.type, (node.args[0], offset), node.value)
+        return make(PLANE_LOAD, node.type, (load, narrower(lanes)), plane)

@@ -1,0 +1,166 @@
+"""Loads at computed places: from a table held in registers, plane by plane, or from a short span of memory."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..analysis.prove import at_least_zero, slack
+from ..ir import build, index, op
+from ..ir.node import Node, Variable
+from ..ir.stmt import Assign, Body, For, If, Let, Partition, base_pointer
+from ..ir.term import Term
+from ..ir.types import I32, INDEX, U32
+from .addresses import GATHER, PLANE_LOAD, TABLE_LOAD
+from .isa import Window
+from .lane_loops import LaneLoop
+
+if TYPE_CHECKING:
+    from .select import Registers, Selector
+
+
+class Gathers:
+    """Loads that share their lanes' positions are done together; `pending` are those of the current statement."""
+
+    def __init__(self, selector: Selector, pending: list[Node]) -> None:
+        self._select, self._isa = selector, selector.isa
+        self._pending = pending
+        self._done: dict[Node, Registers] = {}
+
+    def __call__(self, node: Node) -> Registers:
+        if node.op == TABLE_LOAD:
+            return self._from_table(node)
+        if node not in self._done:
+            group = [
+                n
+                for n in self._pending
+                if n.op == node.op and n.args[-1] is node.args[-1] and n not in self._done
+            ]
+            (self._from_planes if node.op == PLANE_LOAD else self._gather)(
+                list(dict.fromkeys([node, *group]))
+            )
+        return self._done[node]
+
+    def _from_table(self, node: Node) -> Registers:
+        select, element, length = self._select, node.type, node.value
+        pointer, start, position = node.args
+        bits = select.register_bits(element)
+        permute = self._isa.permute(element, bits)
+        window, count = Window(pointer, start, element, 0, length - 1), bits // element.bits
+        if permute is None:
+            return select.by_lane(
+                build.load(pointer, index.add(start, build.cast(INDEX, position)), element), 0
+            )
+        pieces = []
+        for first in range(0, length, permute.length):
+            offsets = [min(first + i % permute.length, length - 1) for i in range(max(permute.length, count))]
+            pieces.append(
+                [self._isa.load(window, offsets[i : i + count], bits) for i in range(0, len(offsets), count)]
+            )
+        lanes, where = element.unsigned, Term(position)
+        low = (
+            where.to(lanes)
+            if permute.ignores_high_bits or length <= permute.length
+            else where.to(lanes) & permute.length - 1
+        )
+        name = base_pointer(pointer).name
+        options = [
+            select.bind(
+                element,
+                [
+                    permute.emit([part.called(f"{name}_table") for part in piece if part], at)
+                    for at in select(low.node)
+                ],
+            )
+            for piece in pieces
+        ]
+        # Each further bit of the position halves the candidates.
+        bit = permute.length
+        if length > lanes.hi + 1:
+            where, bit = where >> bit.bit_length() - 1, 1
+        while len(options) > 1:
+            is_clear = (where.to(lanes) & bit).eq(0).node
+            options = [
+                build.select(is_clear, options[i], options[min(i + 1, len(options) - 1)])
+                for i in range(0, len(options), 2)
+            ]
+            bit *= 2
+        return select(options[0])
+
+    def _results(self, group: list[Node]) -> dict[Node, list[Variable]]:
+        select, results = self._select, {}
+        for node in group:
+            pointer = node.args[0] if node.op == GATHER else node.args[0].args[0]
+            zeros = select(build.const(node.type, 0))
+            results[node] = [Variable(f"{base_pointer(pointer).name}_value", zero.type) for zero in zeros]
+            select.statements += [
+                Let(v, zero, mutable=True) for v, zero in zip(results[node], zeros, strict=True)
+            ]
+            self._done[node] = [*results[node]]
+        return results
+
+    def _from_planes(self, group: list[Node]) -> None:
+        select, key, plane = self._select, group[0].args[1], group[0].value
+        keys = select(key)
+        ends = [
+            build.cast(INDEX, self._isa.fold_lanes(name, keys)).called(f"{word}_plane")
+            for name, word in ((op.MIN, "first"), (op.MAX, "last"))
+        ]
+        results = self._results(group)
+        is_wanted = build.eq(select.bind(I32, keys), build.cast(I32, plane))
+        with select.nested() as body:
+            for node, variables in results.items():
+                chosen = select(build.select(is_wanted, node.args[0], select.bind(node.type, [*variables])))
+                body += map(Assign, variables, chosen)
+        select.statements.append(For(plane, ends[0], ends[1], body, guarded=True, partition=Partition.Never))
+
+    def _gather(self, group: list[Node]) -> None:
+        select, lanes = self._select, group[0].args[2]
+        offsets = select(lanes)
+        spans = [self._isa.gather_nearby(node.value, select.register_bits(I32)) for node in group]
+        if None in spans:
+            self._done |= dict(zip(group, self._by_lane(group, lanes), strict=True))
+            return
+        # In resampling a vector's lanes lie close together, and in order.
+        results, length = self._results(group), min(span.length for span in spans if span)
+        firsts = [self._isa.first_lane(register) for register in offsets]
+        bits = select.register_bits(I32)
+        subtract = self._isa.operation(op.SUB, I32, bits)
+        assert subtract is not None
+        near = [
+            subtract(r, self._isa.broadcast(first, bits)).called("distance")
+            for r, first in zip(offsets, firsts, strict=True)
+        ]
+        is_far = build.lt(build.const(U32, length - 1), select.bind(U32, near))
+        tests = [build.logical_not(self._isa.any_lane(mask, 32)) for mask in select(is_far, 32)]
+        fast: Body = []
+        for node, span in zip(group, spans, strict=True):
+            assert span is not None
+            pointer, scalar = node.args[:2]
+            for variable, first, distance in zip(results[node], firsts, near, strict=True):
+                start = index.add(scalar, build.cast(INDEX, first.called("first_lane")))
+                tests.append(
+                    build.le(index.shifted(start, span.length - 1), base_pointer(pointer).source.offsets()[1])
+                )
+                fast.append(
+                    Assign(
+                        variable, span.emit(Window(pointer, start, node.value, 0, span.length - 1), distance)
+                    )
+                )
+        with select.nested() as slow:
+            for node, registers in zip(group, self._by_lane(group, lanes), strict=True):
+                slow += map(Assign, results[node], registers)
+        select.statements.append(If(_strongest(tests), fast, slow))
+
+    def _by_lane(self, group: list[Node], lanes: Node) -> list[Registers]:
+        loop = LaneLoop(self._select)
+        offset = build.cast(INDEX, loop.spilled(lanes))
+        loads = [build.load(node.args[0], index.add(node.args[1], offset), node.value) for node in group]
+        widened = [x if x.type.bits == 32 else build.cast(U32, build.cast(x.type.unsigned, x)) for x in loads]
+        return loop.collect(widened, [base_pointer(node.args[0]).name for node in group])
+
+
+def _strongest(tests: list[Node]) -> Node:
+    """Of bounds that differ by a constant, only the tightest is tested."""
+    margins = [margin for test in tests if (margin := slack(test)) is not None]
+    tightest = index.alternatives(index.minimum(*margins), op.MIN) if margins else []
+    return build.all_of([*(test for test in tests if slack(test) is None), *map(at_least_zero, tightest)])

@@ -1,0 +1,79 @@
+"""The last resort: C loops over the lanes, with small arrays to carry values in and out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ..ir import build, index, op
+from ..ir.node import Node, Variable
+from ..ir.stmt import Allocate, Body, For, Partition, Placement, Store
+from ..ir.traverse import Rewriter
+from ..ir.types import BOOL, INDEX, DType, pointer_to, stored_as
+from ..lower.naming import describe
+from .isa import Window
+
+if TYPE_CHECKING:
+    from .select import Registers, Selector
+
+
+class LaneLoop:
+    def __init__(self, selector: Selector) -> None:
+        self._select, self._count = selector, selector.arrangement.lanes
+        self.lane = Variable("lane", INDEX, (0, self._count - 1))
+
+    def _array(self, element: DType, name: str) -> Window:
+        array = Variable(f"{name}_lanes", pointer_to(element))
+        self._select.statements.append(
+            Allocate(array, element, (index.number(self._count),), Placement.STACK)
+        )
+        return Window(array, index.ZERO, element, 0, self._count - 1)
+
+    def spilled(self, node: Node) -> Node:
+        """This lane's value of an expression that is computed as a vector."""
+        select, stored = self._select, build.cast(stored_as(node.type), node)
+        registers = select(stored)
+        window = self._array(stored.type, describe(node))
+        places = {
+            lane: (r, slot)
+            for r, held in enumerate(select.layout(stored.type))
+            for slot, lane in enumerate(held)
+        }
+        stores = select.isa.store(window, registers, [places[lane] for lane in range(self._count)])
+        assert stores is not None
+        select.statements += stores
+        value = build.load(window.pointer, self.lane, stored.type, (stored.lo, stored.hi))
+        return build.lt(build.const(stored.type, 0), value) if node.type is BOOL else value
+
+    def scalars(self, roots: Sequence[Node]) -> list[Node]:
+        """The expressions for this lane. Only their own operations, coordinates and plain loads are scalar."""
+        select, variable = self._select, self._select.patterns.variable
+        values: dict[Node, Node] = {variable: index.add(variable, self.lane)}
+        pending, seen = list(roots), set[Node]()
+        while pending:
+            node = pending.pop()
+            if node in seen or node is variable or not select.varies(node):
+                continue
+            seen.add(node)
+            if (node in roots and node.args) or node.type is INDEX or node.op == op.LOAD:
+                pending += node.args
+            else:
+                values[node] = self.spilled(node)
+        return list(map(Rewriter(replacements=values), roots))
+
+    def run(self, body: Body) -> For:
+        self._select.lane_loops += 1
+        return For(self.lane, index.ZERO, index.number(self._count - 1), body, partition=Partition.Never)
+
+    def collect(self, values: Sequence[Node], names: Sequence[str]) -> list[Registers]:
+        """Runs the loop, and gives each scalar expression's lanes as registers."""
+        select = self._select
+        windows = [self._array(value.type, name) for value, name in zip(values, names, strict=True)]
+        select.statements.append(
+            self.run([Store(w.pointer, self.lane, v) for w, v in zip(windows, values, strict=True)])
+        )
+        loads = [
+            [select.isa.load(w, held, select.register_bits(w.element)) for held in select.layout(w.element)]
+            for w in windows
+        ]
+        return [[load for load in registers if load] for registers in loads]
