@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -23,7 +24,7 @@ from .lower.memory import MOST_THREADS, SCRATCH, MemoryPlan
 from .lower.naming import name_values
 from .lower.nest import Nest
 from .lower.partition import partition_scalar_loops
-from .lower.registers import keep_in_registers
+from .lower.registers import accumulate_in_lanes, carry_in_registers, keep_in_registers
 from .lower.threads import Outliner, merge_parallel_loops
 from .lower.tracing import Tracer
 from .lower.unroll import unroll
@@ -51,6 +52,9 @@ def with_deep_stack(work: Callable[[], _T]) -> _T:
         with _compiling:
             limit = sys.getrecursionlimit()
             sys.setrecursionlimit(_RECURSION_LIMIT)
+            # Nearly all that the passes make lives to their end, so collecting meanwhile only costs time.
+            collects = gc.isenabled()
+            gc.disable()
             try:
                 node.sweep()
                 outcome.append(work())
@@ -58,6 +62,8 @@ def with_deep_stack(work: Callable[[], _T]) -> _T:
                 failures.append(error)
             finally:
                 sys.setrecursionlimit(limit)
+                if collects:
+                    gc.enable()
 
     thread = threading.Thread(target=run, daemon=True)
     usual = threading.stack_size(_STACK_BYTES)
@@ -113,9 +119,10 @@ def lower(
     as_bits = halves_as_bits()
     checks, body = rewrite(checks, as_bits), rewrite(body, as_bits)
 
-    body = keep_in_registers(unroll(merge_parallel_loops(body)))
+    body = accumulate_in_lanes(keep_in_registers(unroll(merge_parallel_loops(body))))
     vectorizer = Vectorizer(isa) if isa else None
-    body = partition_scalar_loops(keep_in_registers(vectorizer.body(body)) if vectorizer else body)
+    body = keep_in_registers(vectorizer.body(body)) if vectorizer else body
+    body = carry_in_registers(partition_scalar_loops(body))
 
     threads, scratch = Variable("threads", INDEX, (1, MOST_THREADS)), Variable("scratch", SCRATCH)
     memory = MemoryPlan(threads, entry.typical_values(arguments, checks))

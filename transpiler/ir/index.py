@@ -187,7 +187,8 @@ def extremum(kind: str, args: Iterable[Node]) -> Node:
     """The least (op.MIN) or greatest (op.MAX) of the expressions, without those that can never be it."""
     sign = 1 if kind == op.MIN else -1
     best: dict[Node, int] = {}
-    for arg in dict.fromkeys(args):
+    args = list(dict.fromkeys(args))
+    for arg in args:
         for option in alternatives(arg, kind):
             base, offset = split_offset(option)
             if base not in best or sign * offset < sign * best[base]:
@@ -198,6 +199,10 @@ def extremum(kind: str, args: Iterable[Node]) -> Node:
             options.remove(option)
     if len(options) == 1:
         return options[0]
+    # An operand that is the answer keeps its form, so that it still cancels with itself.
+    for arg in args:
+        if arg.op != kind and {*alternatives(arg, kind)} == {*options}:
+            return arg
     options.sort(key=_BY_KEY)
     # A constant kept outside lets min(a + 1, b + 1) - min(a, b) cancel.
     common = {split_offset(option)[1] for option in options}

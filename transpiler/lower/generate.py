@@ -209,6 +209,8 @@ class Generator:
         ]
         if not self._has_vectors or not pure or loop is not pure[-1] or loop.source.location:
             return False
+        if instance.body is None or find((x for write in instance.body.writes for x in write.site), op.CALL):
+            return False
         if any(
             scope.loop and scope.loop.source.kind is LoopKind.VECTORIZED
             for scope in instance.innermost.outward()

@@ -64,8 +64,18 @@ def describe(node: Node) -> str:
 def with_row_pointers(body: Body, moving: frozenset[Variable] = frozenset()) -> Body:
     """Moves the rows' part of each offset into its pointer, where the innermost loop leaves that alone."""
 
+    def factored(term: tuple[Node, int]) -> tuple[Node, int]:
+        """Rows that the loop steps through share one multiplication by the stride."""
+        atom, scale = term
+        if atom.op != op.MUL or moving.isdisjoint(atom.free):
+            return term
+        base, rows = index.split_offset(atom.args[0])
+        return index.combine(((index.mul(base, atom.args[1]), 1), (atom.args[1], rows))), scale
+
     def split(pointer: Node, offset: Node) -> tuple[Node, Node]:
-        constant, terms = index.decompose(offset)
+        constant, terms = index.decompose(
+            index.combine(map(factored, index.decompose(offset)[1].items()), index.split_offset(offset)[1])
+        )
         fixed = {atom: terms.pop(atom) for atom in list(terms) if moving.isdisjoint(atom.free)}
         row = index.compose(0, {atom: fixed.pop(atom) for atom in list(fixed) if atom.op == op.MUL})
         name, start = describe(pointer), index.compose(0, fixed)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
@@ -17,7 +18,6 @@ from ..ir.stmt import (
     For,
     Let,
     LoopKind,
-    Stmt,
     Store,
     VectorStore,
     base_pointer,
@@ -37,12 +37,37 @@ _MOST_PROMOTED = 64
 
 def keep_in_registers(body: Body) -> Body:
     body = [stmt.changed(body=keep_in_registers) if stmt.BODIES else stmt for stmt in body]
-    body = [part for stmt in _merge_stores(body) for part in _accumulate_outside(stmt)]
+    body = _merge_stores(body)
     for position in range(len(body))[::-1]:
         allocation = body[position]
         if isinstance(allocation, Allocate) and all(extent.is_const for extent in allocation.extents):
             body[position:] = _promote(allocation, body[position + 1 :]) or body[position:]
     return _forward(body)
+
+
+def accumulate_in_lanes(body: Body, in_vector: bool = False) -> Body:
+    """Inside a vector loop a reduction's totals become variables first, so that they may lie in any order."""
+    result: Body = []
+    for stmt in body:
+        kind = stmt.kind if isinstance(stmt, For) else None
+        stmt = stmt.changed(
+            body=partial(accumulate_in_lanes, in_vector=in_vector or kind is LoopKind.VECTORIZED)
+        )
+        is_serial = in_vector and isinstance(stmt, For) and kind is LoopKind.SERIAL
+        result += (_accumulate_outside(stmt) if is_serial and isinstance(stmt, For) else None) or [stmt]
+    return result
+
+
+def carry_in_registers(body: Body) -> Body:
+    """Spares a loop the loads of what its last iteration stored."""
+    result: Body = []
+    for stmt in body:
+        stmt = stmt.changed(body=carry_in_registers) if stmt.BODIES else stmt
+        if isinstance(stmt, For) and stmt.kind is LoopKind.SERIAL and not stmt.skip:
+            result += _accumulate_outside(stmt) or _carry_forward(stmt) or [stmt]
+        else:
+            result.append(stmt)
+    return result
 
 
 class _Cells:
@@ -149,11 +174,9 @@ def _zero(variable: Variable) -> Node:
     return build.const(variable.type, max(variable.lo, min(0, variable.hi)))
 
 
-def _accumulate_outside(stmt: Stmt) -> Body:
+def _accumulate_outside(loop: For) -> Body | None:
     """Elements that a loop updates over and over are loaded before it and stored after it."""
-    if not isinstance(stmt, For) or stmt.kind is not LoopKind.SERIAL or stmt.skip:
-        return [stmt]
-    loop, inner = stmt, None
+    inner = None
     before: Body = []
     after: Body = []
     for pointer in dict.fromkeys(base_pointer(s.pointer) for s in loop.body if isinstance(s, Store)):
@@ -171,7 +194,38 @@ def _accumulate_outside(stmt: Stmt) -> Body:
         before += [Let(variable, reads[offset], mutable=True) for offset, variable in variables.items()]
         after += [replace(own[offset], value=variable) for offset, variable in variables.items()]
         loop = replace(loop, body=cells.replaced(loop.body, variables))
-    return when(build.le(loop.lo, loop.hi), [*before, loop, *after]) if before else [loop]
+    return when(build.le(loop.lo, loop.hi), [*before, loop, *after]) if before else None
+
+
+def _carry_forward(loop: For) -> Body | None:
+    """In a scan, each iteration reads what the one before it stored."""
+    stores = [stmt for stmt in loop.body if isinstance(stmt, Store)]
+    if not stores or len(stores) < len(loop.body) or len({store.pointer for store in stores}) > 1:
+        return None
+    pointer, variable = base_pointer(stores[0].pointer), loop.variable
+    cells = _Cells(pointer, loop.body)
+    if not cells.is_simple or len({store.offset for store in stores}) < len(stores):
+        return None
+    earlier = substitution({variable: index.shifted(variable, -loop.step)})
+    reads = {load.args[1]: load for load in cells.loads}
+    own = {store.offset for store in stores}
+    carried = {s: reads[earlier(s.offset)] for s in stores if earlier(s.offset) in reads.keys() - own}
+    if not carried or any(pointer in store.offset.free for store in stores):
+        return None
+    held = {load: Variable(f"{pointer.name}_previous", load.type) for load in carried.values()}
+    use_held = Rewriter(replacements={**held}, touching=frozenset((pointer,)))
+    body: Body = []
+    after: Body = []
+    for store in stores:
+        value = use_held(store.value)
+        if store in carried:
+            new = Variable(pointer.name + "_new", value.type)
+            body.append(Let(new, value))
+            after.append(Assign(held[carried[store]], value := new))
+        body.append(replace(store, value=value))
+    first = substitution({variable: loop.lo})
+    before: Body = [Let(kept, first(load), mutable=True) for load, kept in held.items()]
+    return when(build.le(loop.lo, loop.hi), [*before, replace(loop, body=body + after)])
 
 
 def _merge_stores(body: Body) -> Body:

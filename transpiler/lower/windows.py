@@ -80,6 +80,8 @@ class Windows:
                 else:
                     break
             passed.append(scope)
+        if len(windows) == 1 and _never_overlaps(realization, windows[0]):
+            return []
         return [_Window(w.scopes, slidable[-1] if w.dim is None else w.dim) for w in windows]
 
     def _can_nest(
@@ -159,6 +161,15 @@ class Windows:
 
 
 _CONCURRENT = (LoopKind.PARALLEL, LoopKind.VECTORIZED)
+
+
+def _never_overlaps(realization: Realization, window: _Window) -> bool:
+    loop = window.scopes[0].loop
+    if window.dim is None or loop is None:
+        return False
+    lo, hi = realization.needed[window.dim]
+    parts, extent = index.separate(lo, loop.variable), index.extent(lo, hi)
+    return parts is not None and extent.is_const and extent.value <= abs(parts[0]) and len(window.scopes) == 1
 
 
 def _trend(node: Node, variable: Variable) -> int:

@@ -77,12 +77,27 @@ class Addresses:
         # Without the other rows' terms and the constant, it is about a distance within the buffer.
         within = {a: k for a, k in terms.items() if a.op != op.MUL or self._narrower.varies(a)}
         part = moving if moving.fits(I32) else index.compose(0, within)
-        if (lanes := self._exact(part)) is None:
+        if (lanes := self._exact(self._with_int32_limits(part))) is None:
             return None
         if part is not moving or not moving.fits(I32):
             least, most = layout.offsets()
             self.conditions.append(build.lt(index.sub(most, least), index.number(_REACH)))
         return index.sub(offset, part), self._narrower(lanes)
+
+    def _with_int32_limits(self, node: Node) -> Node:
+        """Scalar limits, such as an image's width, are tested once for being int32, which bounds a clamp."""
+
+        def limit(part: Node) -> Node:
+            if part.type is not INDEX or part.op not in (op.MIN, op.MAX) or part.fits(I32):
+                return part
+            fixed = [a for a in part.args if self._inner.isdisjoint(a.free) and not self._narrower.varies(a)]
+            if find(fixed, op.LOAD):
+                return part
+            self.conditions += [build.eq(a, index.saturate(a)) for a in fixed]
+            args = [build.assume(a, I32.lo, I32.hi) if a in fixed else a for a in part.args]
+            return make(part.op, INDEX, tuple(args))
+
+        return Rewriter(limit, touching=frozenset(self._narrower.patterns.varying))(node)
 
     def _from_table(self, node: Node) -> Node | None:
         pointer, offset = node.args

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..analysis.prove import at_least_zero, slack
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.stmt import Assign, Body, For, If, Let, Partition, base_pointer
@@ -132,24 +131,23 @@ class Gathers:
         ]
         is_far = build.lt(build.const(U32, length - 1), select.bind(U32, near))
         tests = [build.logical_not(self._isa.any_lane(mask, 32)) for mask in select(is_far, 32)]
+        firsts = [build.cast(INDEX, first.called("first_lane")) for first in firsts]
         fast: Body = []
+        limits = []
         for node, span in zip(group, spans, strict=True):
             assert span is not None
             pointer, scalar = node.args[:2]
+            limits.append(
+                index.combine(((base_pointer(pointer).source.offsets()[1], 1), (scalar, -1)), 1 - span.length)
+            )
             for variable, first, distance in zip(results[node], firsts, near, strict=True):
-                start = index.add(scalar, build.cast(INDEX, first.called("first_lane")))
-                tests.append(
-                    build.le(index.shifted(start, span.length - 1), base_pointer(pointer).source.offsets()[1])
-                )
-                fast.append(
-                    Assign(
-                        variable, span.emit(Window(pointer, start, node.value, 0, span.length - 1), distance)
-                    )
-                )
+                window = Window(pointer, index.add(scalar, first), node.value, 0, span.length - 1)
+                fast.append(Assign(variable, span.emit(window, distance)))
+        tests += [build.le(first, index.minimum(*limits).called("last_start")) for first in firsts]
         with select.nested() as slow:
             for node, registers in zip(group, self._by_lane(group, lanes), strict=True):
                 slow += map(Assign, results[node], registers)
-        select.statements.append(If(_strongest(tests), fast, slow))
+        select.statements.append(If(build.all_of(tests), fast, slow))
 
     def _by_lane(self, group: list[Node], lanes: Node) -> list[Registers]:
         loop = LaneLoop(self._select)
@@ -157,10 +155,3 @@ class Gathers:
         loads = [build.load(node.args[0], index.add(node.args[1], offset), node.value) for node in group]
         widened = [x if x.type.bits == 32 else build.cast(U32, build.cast(x.type.unsigned, x)) for x in loads]
         return loop.collect(widened, [base_pointer(node.args[0]).name for node in group])
-
-
-def _strongest(tests: list[Node]) -> Node:
-    """Of bounds that differ by a constant, only the tightest is tested."""
-    margins = [margin for test in tests if (margin := slack(test)) is not None]
-    tightest = index.alternatives(index.minimum(*margins), op.MIN) if margins else []
-    return build.all_of([*(test for test in tests if slack(test) is None), *map(at_least_zero, tightest)])

@@ -92,7 +92,7 @@ class X86(InstructionSet):
         return memory.load_widened(window, offsets, result, bits)
 
     def store(self, window: Window, sources: Sequence[Node], picks: Sequence[Pick]) -> list[Stmt] | None:
-        return memory.store(window, sources, picks)
+        return memory.store(window, sources, picks, self.level)
 
     def load_dword(self, pointer: Node, offset: Node) -> Node:
         return make(op.VECTOR_LOAD, I32, (pointer, offset), VectorAccess("tp_load32({})", 4))

@@ -10,6 +10,7 @@ from ...ir.stmt import Stmt, VectorAccess, VectorStore
 from ...ir.types import I32, DType
 from ..isa import Pick, Window
 from .registers import (
+    Level,
     as_integers,
     broadcast,
     call,
@@ -169,10 +170,14 @@ def load_widened(window: Window, offsets: Sequence[int], result: DType, bits: in
     return None if element.signed else _shuffled(window, offsets, result.bytes, bits, 2 if bits == 512 else 1)
 
 
-def store(window: Window, sources: Sequence[Node], picks: Sequence[Pick]) -> list[Stmt] | None:
+def store(window: Window, sources: Sequence[Node], picks: Sequence[Pick], level: Level) -> list[Stmt] | None:
     size, width = window.element.bytes, sources[0].type.bits // 8
     wanted = [(as_integers(sources[r]), slot * size + i) for r, slot in picks for i in range(size)]
-    if width == 32:
+    # A transposition has too many sources for each register to pick from them all.
+    is_free = width == 64 or (
+        level is Level.AVX512 and width == 32 and len({r for r, _ in picks[: width // size]}) <= 4
+    )
+    if width == 32 and not is_free:
         registers = _across_blocks(wanted)
         if registers is None:
             return None
@@ -182,7 +187,7 @@ def store(window: Window, sources: Sequence[Node], picks: Sequence[Pick]) -> lis
         while start < len(wanted):
             length = min(width, 1 << (len(wanted) - start).bit_length() - 1)
             part: list[Byte] = [*wanted[start : start + length], *[None] * (width - length)]
-            pieces.append((start, length, across_register(part) if width == 64 else within_blocks([part])))
+            pieces.append((start, length, across_register(part) if is_free else within_blocks([part])))
             start += length
     return [_write(window, window.least + start // size, length, value) for start, length, value in pieces]
 

@@ -8,7 +8,7 @@ from functools import reduce
 from ...ir import build
 from ...ir.node import Node
 from ...ir.types import F32, I8, dtype
-from .registers import as_integers, constant, register, retyped, same, whole
+from .registers import as_integers, constant, prefix, register, retyped, same, whole
 
 BLOCK = 16
 # For each byte of a result: its register and its place there, ZEROED, or None if any value serves.
@@ -101,21 +101,21 @@ def across_register(wanted: Sequence[Byte]) -> Node:
             (pair.index(u[0]) * count + u[1] // size) if isinstance(u, tuple) and u[0] in pair else None
             for u in units
         ]
-        control = constant(lanes, [place or 0 for place in mine], 512, "pick")
+        control = constant(lanes, [place or 0 for place in mine], kind.bits, "pick")
         name, args = (
             ("permutexvar", (control, *pair))
             if len(pair) == 1
             else ("permutex2var", (pair[0], control, pair[1]))
         )
         part = build.intrinsic(
-            "_mm512_" + masked.format(name) + ", ".join(["{}"] * len(args)) + ")", kind, *args
+            f"{prefix(kind.bits)}_" + masked.format(name) + ", ".join(["{}"] * len(args)) + ")", kind, *args
         )
         mask = sum((place is not None) << i for i, place in enumerate(mine))
         result = (
             part
             if result is None
             else build.intrinsic(
-                f"_mm512_mask_blend_epi{lanes.bits}({mask:#x}, {{}}, {{}})", kind, result, part
+                f"{prefix(kind.bits)}_mask_blend_epi{lanes.bits}({mask:#x}, {{}}, {{}})", kind, result, part
             )
         )
     assert result is not None
