@@ -48,7 +48,9 @@ static bool tp_overlap(const halide_buffer_t *a, const halide_buffer_t *b)
 static int64_t tp_count(const halide_buffer_t *buffer)
 {
     int64_t count = 1;
-    for (int d = 0; d < buffer->dimensions; d++) count *= buffer->dim[d].extent > 0 ? buffer->dim[d].extent : 0;
+    for (int d = 0; d < buffer->dimensions; d++) {
+        count *= buffer->dim[d].extent > 0 ? buffer->dim[d].extent : 0;
+    }
     return count;
 }
 

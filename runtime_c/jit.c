@@ -2,15 +2,20 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-/* Shared by all the pipelines of a process. Python declares the same structure. */
+/* Shared by all the pipelines of a process. Python sees it as an array of words. */
 typedef struct tp_process {
-    int64_t threads;
+    intptr_t threads;
     size_t *spare;
     void (*write)(const char *text);
     void (*report)(const char *text);
 } tp_process;
 
 static tp_process *tp_shared;
+
+void tp_attach(tp_process *process)
+{
+    tp_shared = process;
+}
 
 typedef struct tp_call {
     int failed;
@@ -20,7 +25,7 @@ typedef struct tp_call {
 static inline int64_t tp_threads(void)
 {
 #ifdef _OPENMP
-    return tp_shared->threads;
+    return tp_shared->threads < 4096 ? tp_shared->threads : 4096;
 #else
     return 1;
 #endif
@@ -57,5 +62,6 @@ static size_t *tp_borrow(size_t size)
 static void tp_give_back(size_t *block)
 {
     const size_t most_kept = (size_t)256 << 20;
-    free(block && *block <= most_kept ? __atomic_exchange_n(&tp_shared->spare, block, __ATOMIC_ACQ_REL) : block);
+    if (block && *block <= most_kept) block = __atomic_exchange_n(&tp_shared->spare, block, __ATOMIC_ACQ_REL);
+    free(block);
 }

@@ -2,18 +2,20 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* As vsnprintf, except that %d and %u take 64-bit integers. The text is cut short to fit. */
+/* As vsnprintf, but %d and %u take 64-bit integers and %b a bool. The text is cut short to fit. */
 static void tp_format(char *text, size_t size, const char *format, va_list values)
 {
-    const char *const end = text + size - 64;
+    enum { ROOM = 64 };
+    const char *const end = text + size - ROOM;
     for (; *format && text < end; format++) {
-        if (*format != '%') *text++ = *format;
-        else if (*++format == 'd') text += snprintf(text, 64, "%lld", (long long)va_arg(values, int64_t));
-        else if (*format == 'u') text += snprintf(text, 64, "%llu", (unsigned long long)va_arg(values, uint64_t));
-        else if (*format == 'b') text += snprintf(text, 64, "%s", va_arg(values, int) ? "true" : "false");
-        else if (*format == 'f') text += snprintf(text, 64, "%f", va_arg(values, double));
-        else if (*format == 'e') text += snprintf(text, 64, "%e", va_arg(values, double));
-        else *text++ = *format;
+        int length = 1;
+        if (*format != '%' || *++format == '%') *text = *format;
+        else if (*format == 'd') length = snprintf(text, ROOM, "%lld", (long long)va_arg(values, int64_t));
+        else if (*format == 'b') length = snprintf(text, ROOM, "%s", va_arg(values, int) ? "true" : "false");
+        else if (*format == 'f') length = snprintf(text, ROOM, "%f", va_arg(values, double));
+        else if (*format == 'e') length = snprintf(text, ROOM, "%e", va_arg(values, double));
+        else length = snprintf(text, ROOM, "%llu", (unsigned long long)va_arg(values, uint64_t));
+        text += length < ROOM ? length : ROOM - 1;
     }
     *text = '\0';
 }

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
 import os
-import stat
 import struct
 import zlib
 from typing import Any, BinaryIO
@@ -13,6 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from .errors import HalideError
+from .files import cause, write_whole
 from .lang.buffer import checked_array
 from .lang.buffer_storage import Array
 
@@ -131,17 +130,13 @@ def imwrite(
         data = _encode(pixels, kind, options)
     except Exception as error:  # Pillow's encoders raise many types for bad sizes and options.
         raise HalideError(f"Cannot write {name} as {kind}: {error}") from error
+    if isinstance(uri, str | os.PathLike):
+        write_whole(uri, data)
+        return
     try:
-        if isinstance(uri, str | os.PathLike):
-            _replace(name, data)
-        else:
-            uri.write(data)
+        uri.write(data)
     except (OSError, TypeError, ValueError) as error:
-        raise HalideError(f"Cannot write {name}: {_cause(error)}.") from error
-
-
-def _cause(error: Exception) -> str:
-    return getattr(error, "strerror", None) or str(error)
+        raise HalideError(f"Cannot write {name}: {cause(error)}.") from error
 
 
 def _format(given: str, label: str) -> str:
@@ -165,7 +160,7 @@ def _read(uri: object) -> tuple[str, bytes]:
         if hasattr(uri, "read"):
             return label, bytes(uri.read())
     except (OSError, TypeError, ValueError) as error:
-        raise HalideError(f"Cannot read {label}: {_cause(error)}.") from error
+        raise HalideError(f"Cannot read {label}: {cause(error)}.") from error
     raise HalideError(f"Expected a path, bytes or a binary file, not a value of type {type(uri).__name__}.")
 
 
@@ -284,24 +279,3 @@ def _encode(pixels: Array, kind: str, options: dict[str, Any]) -> bytes:
     encoded = io.BytesIO()
     image.save(encoded, kind, **options)
     return encoded.getvalue()
-
-
-def _replace(path: str, data: bytes) -> None:
-    path = os.path.realpath(path)  # Write through a link, as open() does.
-    old = os.stat(path).st_mode if os.path.exists(path) else None
-    if old is not None and not stat.S_ISREG(old):
-        with open(path, "wb") as file:  # A pipe or a device must not be renamed over.
-            file.write(data)
-        return
-    # Not tempfile, whose files ignore the umask and are private.
-    temporary = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            if old is not None:
-                os.chmod(temporary, stat.S_IMODE(old))
-            file.write(data)
-        os.replace(temporary, path)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
-        raise

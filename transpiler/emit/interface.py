@@ -2,26 +2,45 @@
 
 from __future__ import annotations
 
-from ..ir.types import c_name, type_code
-from ..lower.arguments import ScalarArgument
+from ..ir.types import type_code
+from ..lower.arguments import Argument, ScalarArgument
 from ..lower.memory import ALIGNMENT
+from ..target import TargetOS
 from . import runtime
 from .expressions import Library
 from .module import Module
 from .statements import declaration
 from .text import Names, comment, wrapped
 
-JIT_ENTRY = "tp_entry"
-MISALIGNED = 1  # what the JIT's entry returns for a pointer that does not suit its type
+_MOST_STACK_BYTES = 16 << 10
+_DIMENSION_BYTES, _SCALAR_BYTES = 16, 8
+_HALIDE_RUNTIME = """\
+#if defined(__has_include)
+#if __has_include("HalideRuntime.h")
+#include "HalideRuntime.h"
+#endif
+#endif"""
 
 
 def run_name(module: Module) -> str:
     return f"{module.name}_run" if module.uses_scratch or module.is_jit else module.name
 
 
+def _scratch_bound(module: Module) -> int | None:
+    """The most working memory that any arguments need, if that says anything."""
+    most = module.scratch_bytes.hi
+    return int(most) + ALIGNMENT * module.uses_scratch if most < 1 << 30 else None
+
+
+def _finds_own_memory(module: Module) -> bool:
+    """Without an OS nothing allocates, so only what suits the stack can be had."""
+    bound = _scratch_bound(module)
+    return module.target.os is not TargetOS.NoOS or (bound is not None and bound <= _MOST_STACK_BYTES)
+
+
 class _Signature:
     def __init__(self, module: Module) -> None:
-        names = Names()
+        names = Names().nested()
         for name in ("scratch", "size", "status", module.name, run_name(module)):
             names.reserve(name)
         self.names = [names.declare(parameter) for parameter in module.parameters]
@@ -47,7 +66,8 @@ def _with_c_linkage(text: str) -> str:
 
 def public_prototypes(module: Module) -> str:
     signature = _Signature(module)
-    return _with_c_linkage(f"{signature.run};\n{signature.size};\n{signature.with_scratch};")
+    heads = [*[signature.run] * _finds_own_memory(module), signature.size, signature.with_scratch]
+    return _with_c_linkage("\n".join(f"{head};" for head in heads))
 
 
 def entry_points(module: Module, library: Library) -> str:
@@ -60,12 +80,13 @@ def entry_points(module: Module, library: Library) -> str:
             _function(signature.with_scratch, "(void)scratch; (void)size;", f"return {run}({passed});"),
         ]
         return "\n\n".join(functions)
-    library.include("stdlib.h")
     functions = [
         _function(signature.size, "size_t size = 0;", f"{run}({passed}, NULL, 0, &size);", "return size;"),
         _function(signature.with_scratch, f"return {run}({passed}, scratch, size, NULL);"),
-        _function(
-            signature.run,
+    ]
+    if module.target.os is not TargetOS.NoOS:
+        library.include("stdlib.h")
+        lines = [
             "size_t size = 0;",
             f"int status = {run}({passed}, NULL, 0, &size);",
             "if (status != 0 || size == 0) return status;",
@@ -73,29 +94,35 @@ def entry_points(module: Module, library: Library) -> str:
             f"status = {run}({passed}, scratch, size, NULL);",
             "free(scratch);",
             "return status;",
-        ),
-    ]
+        ]
+        functions.append(_function(signature.run, *lines))
+    elif _finds_own_memory(module):
+        call = f"return {run}({passed}, scratch, sizeof scratch, NULL);"
+        functions.append(_function(signature.run, f"uint8_t scratch[{_scratch_bound(module)}];", call))
     return "\n\n".join(functions)
 
 
 def jit_entry_point(module: Module, library: Library) -> str:
     """`packed` holds each buffer's dimensions, and then eight bytes for each scalar."""
-    for symbol in ("tp_shared", "tp_call", *("tp_borrow", "tp_give_back") * module.uses_scratch):
+    for symbol in (runtime.JIT_ATTACH, "tp_call", *("tp_borrow", "tp_give_back") * module.uses_scratch):
         library.use(symbol)
     library.include("string.h")
-    lines, passed, dimension = ["tp_shared = process;"], {}, 0
+    lines, passed, offset = [], {}, 0
     for number, buffer in enumerate(module.arguments.described):
-        dtype = buffer.parameter.dtype
-        lines += [f"if ((uintptr_t)hosts[{number}] % {dtype.bytes}) return {MISALIGNED};"] * (dtype.bytes > 1)
-        fields = f"{{{type_code(dtype)}, {dtype.bits}, 1}}, {buffer.rank}, (halide_dimension_t *)packed + {dimension}"
-        lines.append(f"halide_buffer_t buffer{number} = {{0, NULL, hosts[{number}], 0, {fields}, NULL}};")
-        passed[buffer.descriptor], dimension = f"&buffer{number}", dimension + buffer.rank
+        dtype, host = buffer.parameter.dtype, f"hosts[{number}]"
+        if dtype.bytes > 1:
+            lines.append(
+                f"if ((uintptr_t){host} % {dtype.bytes}) return halide_error_code_unaligned_host_ptr;"
+            )
+        element, dims = f"{{{type_code(dtype)}, {dtype.bits}, 1}}", f"(void *)(packed + {offset})"
+        fields = f"0, NULL, {host}, 0, {element}, {buffer.rank}, {dims}, NULL"
+        lines.append(f"halide_buffer_t buffer{number} = {{{fields}}};")
+        passed[buffer.descriptor] = f"&buffer{number}"
+        offset += buffer.rank * _DIMENSION_BYTES
     for number, scalar in enumerate(module.arguments.scalars):
         passed[scalar.variable] = name = f"scalar{number}"
-        lines += [
-            f"{c_name(scalar.variable.type)} {name};",
-            f"memcpy(&{name}, packed + {dimension * 16 + number * 8}, sizeof {name});",
-        ]
+        lines.append(f"{declaration(scalar.variable.type, name)};")
+        lines.append(f"memcpy(&{name}, packed + {offset + number * _SCALAR_BYTES}, sizeof {name});")
     call = f"{run_name(module)}({', '.join(passed[parameter] for parameter in module.parameters)}"
     lines += ["tp_call call;", "call.failed = 0;"]
     if module.uses_scratch:
@@ -108,51 +135,41 @@ def jit_entry_point(module: Module, library: Library) -> str:
         ]
     else:
         lines.append(f"int status = {call}, &call);")
-    lines += ["if (call.failed) process->report(call.failure);", "return status;"]
-    return _function(f"int {JIT_ENTRY}(void **hosts, char *packed, tp_process *process)", *lines)
+    lines += ["if (call.failed) tp_shared->report(call.failure);", "return status;"]
+    return _function(f"int {runtime.JIT_ENTRY}(void **hosts, char *packed)", *lines)
+
+
+def _description(argument: Argument) -> str:
+    dtype = argument.parameter.dtype
+    if isinstance(argument, ScalarArgument):
+        return str(dtype)
+    strides = enumerate(argument.layout.strides)
+    fixed = "".join(f", stride {s.value} in dimension {d}" for d, s in strides if s.is_const)
+    return f"{argument.kind.lower()} of {dtype} with {argument.rank} dimensions{fixed}"
 
 
 def header(module: Module) -> str:
-    signature, guard = _Signature(module), f"TRANSPILER_{module.name}_H"
-    arguments = []
-    for argument, name in zip(module.arguments.passed, signature.names, strict=True):
-        if isinstance(argument, ScalarArgument):
-            arguments.append(f"{name}: {argument.parameter.dtype}")
-        else:
-            fixed = [
-                f"stride {s.value} in dimension {d}"
-                for d, s in enumerate(argument.layout.strides)
-                if s.is_const
-            ]
-            shape = f"{argument.kind.lower()} of {argument.parameter.dtype} with {argument.rank} dimensions"
-            arguments.append(f"{name}: {', '.join((shape, *fixed))}")
-    bound = (
-        module.scratch_bytes.value + ALIGNMENT * module.uses_scratch
-        if module.scratch_bytes.is_const
-        else None
-    )
+    signature, guard, bound = _Signature(module), f"TRANSPILER_{module.name}_H", _scratch_bound(module)
+    arguments = zip(signature.names, module.arguments.passed, strict=True)
     declarations = [
-        "/* Runs the pipeline, and returns 0 or a negative halide_error_code_t. If any buffer has no host, it only\n"
-        " * sets the dimensions of those to what they must cover.\n"
-        + "".join(f" *   {line}\n" for line in arguments)
-        + f" */\n{signature.run};",
+        "/* The arguments:\n"
+        + "".join(f" *   {name}: {_description(argument)}\n" for name, argument in arguments)
+        + " * If any buffer has no host, a call only sets the dimensions of those to what they must cover.\n"
+        + " * An int result is 0 or a negative halide_error_code_t.\n */",
+        *[f"/* Runs the pipeline. */\n{signature.run};"] * _finds_own_memory(module),
         f"/* The bytes of working memory that these arguments need. */\n{signature.size};",
-        f"/* Runs it without allocating. Too little scratch is an error, before any output is written. */\n{signature.with_scratch};",
+        "/* Runs it without allocating. Too little scratch is an error, before any output is written. */\n"
+        f"{signature.with_scratch};",
     ]
     sections = [
         comment(f"{module.name}, for {module.target}. Generated by transpiler."),
         f"#ifndef {guard}\n#define {guard}",
         "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>",
-        '#if defined(__has_include)\n#if __has_include("HalideRuntime.h")\n#include "HalideRuntime.h"\n#endif\n#endif',
+        _HALIDE_RUNTIME,
         runtime.read("abi.h").strip(),
-        *(
-            []
-            if bound is None
-            else [
-                f"/* No arguments need more working memory than this. */\n#define {module.name.upper()}_SCRATCH_SIZE {bound}"
-            ]
-        ),
-        _with_c_linkage("\n" + "\n\n".join(declarations) + "\n"),
-        "#endif",
     ]
+    if bound is not None:
+        macro = f"#define {module.name.upper()}_SCRATCH_SIZE {bound}"
+        sections.append(f"/* No arguments need more working memory than this. */\n{macro}")
+    sections += [_with_c_linkage("\n" + "\n\n".join(declarations) + "\n"), "#endif"]
     return "\n\n".join(sections) + "\n"

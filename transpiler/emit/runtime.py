@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has it inside the package, and a checkout beside it.
 DIRECTORY = _PACKAGE / "runtime_c" if (_PACKAGE / "runtime_c").is_dir() else _PACKAGE.parent / "runtime_c"
 SYMBOL = re.compile(r"\btp_\w+")
+JIT_ENTRY, JIT_ATTACH = "tp_entry", "tp_attach"  # what a library built for the JIT exports
 _JIT_FILE = "jit.c"
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     """One top-level definition with its comment, and the includes of its file."""
 
     text: str
@@ -31,11 +31,9 @@ def read(name: str) -> str:
 @cache
 def pieces(is_jit: bool) -> dict[str, Piece]:
     """In the JIT, jit.c replaces the definitions that it repeats."""
-    names = (
-        sorted(path.name for path in DIRECTORY.glob("*.c") if path.name != _JIT_FILE) + [_JIT_FILE] * is_jit
-    )
+    names = sorted(path.name for path in DIRECTORY.glob("*.c") if path.name != _JIT_FILE)
     found: dict[str, Piece] = {}
-    for name in names:
+    for name in names + [_JIT_FILE] * is_jit:
         includes: tuple[str, ...] = ()
         for paragraph in re.split(r"\n\n(?=\S)", read(name).strip()):
             symbols = SYMBOL.findall(re.sub(r"/\*.*?\*/", "", paragraph, flags=re.DOTALL))

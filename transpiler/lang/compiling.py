@@ -1,23 +1,20 @@
-"""What a Func and a Pipeline have in common: running, and writing C."""
+"""What a Func and a Pipeline have in common: running, and writing C.
+
+The passes are imported only when they have to run, which keeps the package quick to import.
+"""
 
 from __future__ import annotations
 
 import enum
-import html
 import operator
 import re
-import sys
-from collections.abc import Callable as Function_
+from collections.abc import Callable as Function
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import compiler
-from ..emit.interface import header
-from ..emit.module import Module
-from ..emit.source import SourceFile
-from ..emit.text import identifier, is_reserved
+from ..emit.text import Names, is_taken_at_file_scope
 from ..errors import HalideError
 from ..files import write_whole
 from ..ir.printer import body_lines
@@ -28,8 +25,12 @@ from ..program.pipeline import Program
 from ..target import Target, TargetArch, get_jit_target_from_environment, get_target_from_environment
 from .buffer import Buffer, allocate_array
 from .params import Argument, declared_parameter
-from .running import Box, Callable, PipelineFailure, Runner
+from .running import Box, Callable, Repeat, Runner, bound_value
 
+if TYPE_CHECKING:
+    from ..emit.module import Module
+
+_NUMBERS = (int, float, np.generic)
 _MOST_QUERIES = 16
 
 
@@ -38,7 +39,7 @@ class StmtOutputFormat(enum.Enum):
     HTML = 1
 
 
-def _target(target: Target | str | None, default: Function_[[], Target]) -> Target:
+def _target(target: Target | str | None, default: Function[[], Target]) -> Target:
     target = Target(target) if isinstance(target, str) else target
     if target is not None and not isinstance(target, Target):
         raise HalideError(f"Expected a Target, but got {target!r:.80}.", "check the order of the arguments.")
@@ -58,40 +59,31 @@ def _parameters(arguments: Sequence[Any]) -> list[Parameter]:
     return [declared_parameter(argument) for argument in arguments]
 
 
-def _bound(parameter: Parameter) -> Any:
-    value = parameter.value if isinstance(parameter, ScalarParameter) else parameter.buffer
-    if value is None:
-        kind, what = (
-            ("Param", "value") if isinstance(parameter, ScalarParameter) else ("ImageParam", "buffer")
-        )
-        raise HalideError(
-            f"{kind} {parameter.name}, declared at {parameter.location}, has no {what}.",
-            f"call {parameter.name}.set({what}) before running the pipeline.",
-        )
-    return value
+def _declared_strides(parameter: BufferParameter) -> dict[int, int]:
+    declared = enumerate(dim.constraints.get(dim.stride) for dim in parameter.dims)
+    return {d: stride.value for d, stride in declared if stride and stride.is_const and stride.value > 0}
 
 
-def _allocate(parameter: BufferParameter, box: Box) -> Buffer:
+def _allocate(parameter: BufferParameter, mins: tuple[int, ...], extents: Sequence[int]) -> Buffer:
     """Laid out as the declared strides say, if there are any."""
-    extents = [extent for _, extent in box]
-    declared = [dim.constraints.get(dim.stride) for dim in parameter.dims]
-    if not any(declared):
-        array = allocate_array(parameter.dtype, extents)
-    else:
-        fixed = {
-            d: stride.value
-            for d, stride in enumerate(declared)
-            if stride and stride.is_const and stride.value > 0
-        }
-        strides, reach = dict(fixed), max((stride * extents[d] for d, stride in fixed.items()), default=1)
-        for d in (d for d in range(len(box)) if d not in fixed):
-            strides[d], reach = reach, reach * extents[d]
-        memory = allocate_array(
-            parameter.dtype, [reach + sum(s * max(extents[d] - 1, 0) for d, s in fixed.items())]
-        )
-        steps = [strides[d] * memory.itemsize for d in range(len(box))]
-        array = np.ndarray(extents[::-1], memory.dtype, memory, 0, steps[::-1])
-    return Buffer.wrap(array, parameter.dtype, tuple(least for least, _ in box))
+    dtype, strides = parameter.dtype, _declared_strides(parameter)
+    if not strides:
+        return Buffer.wrap(allocate_array(dtype, extents), dtype, mins)
+    # The other dimensions lie outside the declared ones.
+    span = 1 + sum(stride * max(extents[d] - 1, 0) for d, stride in strides.items())
+    span = max(span, *(stride * extents[d] for d, stride in strides.items()))
+    if 0 not in strides and min(strides.values()) >= extents[0]:
+        strides[0] = 1
+        span += extents[0]
+    for d in sorted(set(range(len(extents))) - set(strides)):
+        strides[d], span = span, span * extents[d]
+    memory = allocate_array(dtype, [span if min(extents) >= 0 else min(extents)])
+    steps = [strides[d] * memory.itemsize for d in range(len(extents))]
+    return Buffer.wrap(np.ndarray(extents[::-1], memory.dtype, memory, 0, steps[::-1]), dtype, mins)
+
+
+def _allocate_box(parameter: BufferParameter, box: Box) -> Buffer:
+    return _allocate(parameter, tuple(least for least, _ in box), [extent for _, extent in box])
 
 
 class Compiling:
@@ -139,30 +131,17 @@ class Compiling:
 
     def realize(self, *args: Any, target: Target | None = None, sizes: Any = None, dst: Any = None) -> Any:
         """Computes the output. Given sizes it returns new Buffers; given Buffers or arrays it fills them."""
+        if len(args) == 1 and target is None and self._runners and (runner := self._runners.get("")):
+            result = runner.last.run(args[0]) if runner.last else NotImplemented
+            if result is not NotImplemented:
+                return result
         if args and type(args[-1]) is Target:
             args, target = args[:-1], args[-1]
-        runner = self._runner(target)
-        pipeline = runner.pipeline
         what = args[0] if len(args) == 1 else args or (sizes if dst is None else dst)
-        inputs = [p.buffer or _bound(p) for p in pipeline.buffers[: runner.first_output]]
-        scalars = runner.packed_scalars([_bound(p) for p in runner.scalars]) if runner.scalars else b""
         listed = what if isinstance(what, (list, tuple)) else () if what is None else (what,)
-        if listed and not isinstance(listed[0], (int, float, np.generic)):
-            if len(listed) != len(pipeline.outputs):
-                raise HalideError(
-                    f"realize got {len(listed)} buffers for {len(pipeline.outputs)} outputs.",
-                    "give one for each value.",
-                )
-            runner.run([*inputs, *listed], scalars)
-            return None
-        box = _box(listed, pipeline.outputs)
-        outputs = [_allocate(output, box) for output in pipeline.outputs]
-        try:
-            runner.run(inputs + outputs, scalars)
-        except PipelineFailure:
-            if (outputs := _realize_larger(runner, inputs, scalars, box)) is None:  # type: ignore[assignment]
-                raise
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        if listed and not isinstance(listed[0], _NUMBERS):
+            return _realize_into(self._runner(target), listed)
+        return _realize_new(self._runner(target), listed)
 
     def infer_arguments(self) -> list[Argument]:
         """The Params and ImageParams that the pipeline uses: buffers first, then by name."""
@@ -174,28 +153,27 @@ class Compiling:
         runner = self._runner(target)
         pipeline = runner.pipeline
         listed = dst if isinstance(dst, (list, tuple)) else [dst]
-        if listed and not isinstance(listed[0], (int, np.generic)):
+        if listed and not isinstance(listed[0], _NUMBERS):
             buffers = [value if isinstance(value, Buffer) else Buffer(value) for value in listed]
             outputs = [[(b.dim(d).min(), b.dim(d).extent()) for d in range(b.dimensions())] for b in buffers]
         else:
-            outputs = [_box(listed, pipeline.outputs)] * len(pipeline.outputs)
+            outputs = [[(0, size) for size in _sizes(listed, pipeline.outputs)]] * len(pipeline.outputs)
         if [len(box) for box in outputs] != [output.rank for output in pipeline.outputs]:
             raise HalideError(
                 "infer_input_bounds needs sizes, or a buffer with the right dimensions for each output."
             )
-        inputs = pipeline.buffers[: runner.first_output]
-        guesses = [p.buffer or [(0, 0)] * p.rank for p in inputs]
-        boxes = _settled(
-            runner, guesses + outputs, runner.packed_scalars([_bound(p) for p in runner.scalars])
-        )
-        for parameter, box in zip(inputs, boxes, strict=False):
+        guesses = [p.buffer or [(0, 0)] * p.rank for p in runner.images]
+        boxes = _settled(runner, guesses + outputs, runner.bound_scalars())
+        for parameter, box in zip(runner.images, boxes, strict=False):
             if parameter.buffer is None:
-                parameter.buffer = _allocate(parameter, box)
+                parameter.buffer = _allocate_box(parameter, box)
                 parameter.buffer.fill(0)
 
     def print_loop_nest(self) -> None:
         """Prints the loops that the schedule asks for."""
-        sys.stdout.write(compiler.loop_nest(self._program(), get_target_from_environment()))
+        from .. import compiler
+
+        print(compiler.loop_nest(self._program(), get_target_from_environment()), end="")
 
     def _write(
         self,
@@ -203,33 +181,30 @@ class Compiling:
         arguments: Sequence[Any],
         name: str,
         target: Target | None,
-        text: Function_[[Module], str],
+        text: Function[[Module], str],
     ) -> None:
+        from .. import compiler
+
         program, inputs = self._frozen_program(), _parameters(arguments)
-        if not isinstance(name, str) or (
-            name and (not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or is_reserved(name))
-        ):
-            raise HalideError(
-                f"{name!r:.80} cannot be the name of a C function.",
-                "use letters, digits and _, and no word that C reserves.",
-            )
         chosen = _target(target, get_target_from_environment)
-        name = name or identifier(program.outputs[0].name)
-        write_whole(
-            filename,
-            compiler.with_deep_stack(lambda: text(compiler.lower(program, inputs, name, chosen))).encode(),
-        )
+        name = Names().fresh(program.outputs[0].name) if name == "" else _function_name(name)
+        written = compiler.with_deep_stack(lambda: text(compiler.lower(program, inputs, name, chosen)))
+        write_whole(filename, written.encode(errors="backslashreplace"))
 
     def compile_to_c(
         self, filename: Any, arguments: Sequence[Any], fn_name: str = "", target: Target | None = None
     ) -> None:
         """Writes one self-contained C99 file."""
+        from ..emit.source import SourceFile
+
         self._write(filename, arguments, fn_name, target, lambda module: SourceFile(module).text)
 
     def compile_to_header(
         self, filename: Any, arguments: Sequence[Any], fn_name: str = "", target: Target | None = None
     ) -> None:
         """Writes the header for `compile_to_c`'s file."""
+        from ..emit.interface import header
+
         self._write(filename, arguments, fn_name, target, header)
 
     def compile_to_lowered_stmt(
@@ -240,41 +215,50 @@ class Compiling:
         target: Target | None = None,
     ) -> None:
         """Writes the statements that the C is printed from."""
-
-        def text(module: Module) -> str:
-            routines = [
-                *((r.name, r.parameters, r.body) for r in module.subroutines),
-                (module.name, module.parameters, module.body),
-            ]
-            plain = "\n".join(
-                "\n".join(
-                    (f"def {name}({', '.join(p.name for p in parameters)}):", *body_lines(body, "  "), "")
-                )
-                for name, parameters, body in routines
-            )
-            return (
-                f'<!DOCTYPE html>\n<meta charset="utf-8">\n<pre>{html.escape(plain)}</pre>\n'
-                if fmt is StmtOutputFormat.HTML
-                else plain
-            )
-
-        self._write(filename, arguments, "", target, text)
+        self._write(filename, arguments, "", target, _html if fmt is StmtOutputFormat.HTML else _statements)
 
     compile_to_conceptual_stmt = compile_to_lowered_stmt
 
 
-def _box(sizes: Sequence[Any], outputs: list[BufferParameter]) -> Box:
+def _function_name(name: object) -> str:
+    if (
+        isinstance(name, str)
+        and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
+        and not is_taken_at_file_scope(name)
+    ):
+        return name
+    raise HalideError(
+        f"{name!r:.80} cannot be the name of a C function.",
+        "use letters, digits and _, and no word that C or its library has taken.",
+    )
+
+
+def _statements(module: Module) -> str:
+    routines = [(routine.name, routine.parameters, routine.body) for routine in module.subroutines]
+    lines = []
+    for name, parameters, body in [*routines, (module.name, module.parameters, module.body)]:
+        lines += [f"def {name}({', '.join(p.name for p in parameters)}):", *body_lines(body, "  "), ""]
+    return "\n".join(lines)
+
+
+def _html(module: Module) -> str:
+    import html
+
+    return f'<!DOCTYPE html>\n<meta charset="utf-8">\n<pre>{html.escape(_statements(module))}</pre>\n'
+
+
+def _sizes(given: Sequence[Any], outputs: list[BufferParameter]) -> list[int]:
     for output in outputs:
-        if output.rank != len(sizes):
+        if output.rank != len(given):
             raise HalideError(
-                f"Func {output.name} has {output.rank} dimensions, but {len(sizes)} sizes were given.",
+                f"Func {output.name} has {output.rank} dimensions, but {len(given)} sizes were given.",
                 "give one size for each dimension, as in realize([width, height]).",
             )
     try:
-        return [(0, operator.index(size)) for size in sizes]
+        return [*map(operator.index, given)]
     except TypeError:
         raise HalideError(
-            f"Sizes must be integers, not {list(sizes)!r:.80}.", "round them with int()."
+            f"Sizes must be integers, not {list(given)!r:.80}.", "round them with int()."
         ) from None
 
 
@@ -292,17 +276,47 @@ def _settled(runner: Runner, guesses: list[Any], scalars: bytes) -> list[Any]:
     return guesses
 
 
-def _realize_larger(runner: Runner, inputs: list[Any], scalars: bytes, box: Box) -> list[Buffer] | None:
+def _realize_into(runner: Runner, outputs: Sequence[Any]) -> None:
+    if len(outputs) != len(runner.pipeline.outputs):
+        raise HalideError(
+            f"realize got {len(outputs)} buffers for {len(runner.pipeline.outputs)} outputs.",
+            "give one for each value.",
+        )
+    buffers = [*map(bound_value, runner.images), *outputs]
+    plan = runner.run(buffers, runner.bound_scalars())
+    if plan and len(outputs) == 1 and type(outputs[0]) is Buffer:
+        runner.last = Repeat(runner, plan, buffers, None)
+
+
+def _realize_new(runner: Runner, given: Sequence[Any]) -> Buffer | tuple[Buffer, ...]:
+    sizes, scalars = _sizes(given, runner.pipeline.outputs), runner.bound_scalars()
+    inputs = [*map(bound_value, runner.images)]
+    outputs = [_allocate(output, (0,) * len(sizes), sizes) for output in runner.pipeline.outputs]
+    try:
+        plan = runner.run(inputs + outputs, scalars)
+    except HalideError:
+        if not (outputs := _realize_larger(runner, inputs, scalars, [(0, size) for size in sizes])):
+            raise
+    else:
+        if plan and len(outputs) == 1 and not _declared_strides(runner.pipeline.outputs[0]):
+            runner.last = Repeat(runner, plan, inputs + outputs, sizes)
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def _realize_larger(runner: Runner, inputs: list[Any], scalars: bytes, box: Box) -> list[Buffer]:
     """Where a bound or an update reaches past the sizes asked for, computes it all and crops."""
     outputs = runner.pipeline.outputs
-    boxes = _settled(runner, inputs + [box] * len(outputs), scalars)[len(inputs) :]
+    try:
+        boxes = _settled(runner, inputs + [box] * len(outputs), scalars)[len(inputs) :]
+    except HalideError:
+        return []
     covers = all(
         least <= 0 and size <= least + extent
         for b in boxes
         for (least, extent), (_, size) in zip(b, box, strict=True)
     )
     if not covers or all(b == box for b in boxes):
-        return None
-    buffers = [_allocate(*pair) for pair in zip(outputs, boxes, strict=True)]
+        return []
+    buffers = [_allocate_box(*pair) for pair in zip(outputs, boxes, strict=True)]
     runner.run(inputs + buffers, scalars)
     return [buffer.cropped(box) for buffer in buffers]

@@ -16,6 +16,7 @@ from ..program.parameter import ScalarParameter
 
 Array = np.ndarray[Any, Any]
 
+DIMENSION = struct.Struct("iiiI")  # a halide_dimension_t
 _MOST_FIXED_STRIDE = 4
 _FORMATS = {BOOL: "?", F16: "e", BF16: "H", F32: "f", F64: "d"}
 
@@ -59,4 +60,4 @@ def fixed_stride(stride: int) -> int | None:
 
 
 def pack_dimensions(mins: Sequence[int], extents: Sequence[int], strides: Sequence[int]) -> bytes:
-    return b"".join(struct.pack("iiiI", *dim, 0) for dim in zip(mins, extents, strides, strict=True))
+    return b"".join(DIMENSION.pack(*dim, 0) for dim in zip(mins, extents, strides, strict=True))

@@ -8,17 +8,18 @@ import hashlib
 import json
 import os
 import shutil
-import tempfile
 import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-import platformdirs
+from ..errors import HalideError
+from ..files import cause
 
 MOST_BYTES = 512 << 20
 MOST_ENTRIES = 4000
 _CHECKSUMS = "checksums.json"
+_UNFINISHED = "building-"
 _LARGEST_CHECKED = 8 << 20  # larger files are known by their size, and checked by whoever reads them
 _PRUNE_SECONDS = 30
 _ABANDONED_SECONDS = 3600
@@ -28,24 +29,31 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:40]
 
 
+def _new_folder(parent: Path, prefix: str) -> Path:
+    path = parent / f"{prefix}{os.urandom(8).hex()}"
+    path.mkdir(mode=0o700)
+    return path
+
+
 @cache
 def _folder_for_this_process() -> Path:
-    path = Path(tempfile.mkdtemp(prefix="transpiler-"))
-    owner = os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(path, ignore_errors=True))
+    import tempfile
+
+    path, owner = _new_folder(Path(tempfile.gettempdir()), "transpiler-"), os.getpid()
+    atexit.register(lambda: discard(path) if os.getpid() == owner else None)
     return path
 
 
 def folder() -> Path:
     """Code is loaded from it, so one that others could write to is not used."""
-    try:
-        path = platformdirs.user_cache_path("transpiler")
+    import platformdirs
+
+    with contextlib.suppress(OSError, RuntimeError):  # The latter if the user has no home.
+        path = platformdirs.user_cache_path("transpiler").absolute()
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = path.stat()
         if status.st_uid == os.geteuid() and os.access(path, os.W_OK) and not status.st_mode & 0o022:
             return path
-    except OSError:
-        pass
     return _folder_for_this_process()
 
 
@@ -78,10 +86,17 @@ def discard(entry: Path) -> None:
 
 def obtain(key: str, build: Callable[[Path], object]) -> Path:
     """The entry, which `build` fills if it is missing."""
-    if entry := find(key):
-        return entry
-    root = folder()
-    work, entry = Path(tempfile.mkdtemp(prefix="building-", dir=root)), root / key
+    try:
+        return find(key) or _create(folder() / key, build)
+    except OSError as error:
+        raise HalideError(
+            f"Cannot write to the cache of compiled pipelines: {cause(error)}.",
+            "free some space, or set XDG_CACHE_HOME to another folder.",
+        ) from None
+
+
+def _create(entry: Path, build: Callable[[Path], object]) -> Path:
+    work = _new_folder(entry.parent, _UNFINISHED)
     try:
         build(work)
         (work / _CHECKSUMS).write_text(json.dumps({path.name: _checksum(path) for path in work.iterdir()}))
@@ -89,8 +104,8 @@ def obtain(key: str, build: Callable[[Path], object]) -> Path:
         with contextlib.suppress(OSError):
             work.rename(entry)
     finally:
-        shutil.rmtree(work, ignore_errors=True)
-    _prune_if_due(root, entry)
+        discard(work)
+    _prune_if_due(entry.parent, entry)
     return entry
 
 
@@ -108,7 +123,7 @@ def prune(root: Path, keep: Path) -> None:
     for entry in root.iterdir():
         with contextlib.suppress(OSError):
             used = entry.stat().st_mtime
-            if not entry.name.startswith("building-"):
+            if not entry.name.startswith(_UNFINISHED):
                 entries.append((used, sum(file.stat().st_size for file in os.scandir(entry)), entry))
             elif time.time() - used > _ABANDONED_SECONDS:
                 discard(entry)

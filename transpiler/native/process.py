@@ -1,44 +1,38 @@
-"""What all the loaded pipelines of a process share: the thread count, spare memory and the way back to Python."""
+"""Loading pipelines, and what they all share: the thread count, spare memory and the way back to Python."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import threading
 from pathlib import Path
 from typing import Any
 
-import cffi
+# cffi's core. The `cffi` package above it adds only a parser of C, which is slow to import.
+import _cffi_backend
 
-from ..emit.interface import JIT_ENTRY
+from ..emit.runtime import JIT_ATTACH, JIT_ENTRY
 from ..errors import HalideError
-from ..lower.memory import MOST_THREADS
 
-ffi = cffi.FFI()
-ffi.cdef(f"""
-    typedef struct {{
-        int64_t threads;
-        size_t *spare;
-        void (*write)(const char *text);
-        void (*report)(const char *text);
-    }} tp_process;
-    int {JIT_ENTRY}(void **hosts, char *packed, tp_process *process);
-""")
-
+_backend: Any = _cffi_backend
+ffi: Any = _backend.FFI()
 last_failure = threading.local()
 
 
 def _write(text: Any) -> None:
-    sys.stdout.write(ffi.string(text).decode(errors="replace"))
+    print(ffi.string(text).decode(errors="replace"), end="", file=sys.stdout)
 
 
 def _report(text: Any) -> None:
     last_failure.text = ffi.string(text).decode()
 
 
-_CALLBACKS = [ffi.callback("void(const char *)", function) for function in (_write, _report)]
-shared = ffi.new("tp_process *", [1, ffi.NULL, *_CALLBACKS])
-_libraries: dict[Path, Any] = {}
+_CALLBACKS = [ffi.callback("void(*)(char *)", function) for function in (_write, _report)]
+# The tp_process of jit.c, whose first word is the thread count.
+_shared = ffi.new("intptr_t[]", [1, 0, *(ffi.cast("intptr_t", callback) for callback in _CALLBACKS)])
+# Idle threads wait inside an OpenMP runtime, so the first library to bring one in is never unloaded.
+_openmp_users: dict[int, Any] = {}
 _is_forked = False
 
 
@@ -52,24 +46,31 @@ def thread_count() -> int:
                 f"{name} is {setting!r}, which is not a number of threads.", "set it to a whole number."
             )
         if setting and int(setting):
-            return min(int(setting), MOST_THREADS)
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, MOST_THREADS)
+            return min(int(setting), sys.maxsize)
+    return (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
 
 
 def _after_fork() -> None:
     """The child of a process that has used OpenMP lacks its threads, and would wait for them forever."""
     global _is_forked
-    if _libraries:
-        _is_forked, shared.threads = True, 1
+    if _openmp_users:
+        _is_forked, _shared[0] = True, 1
 
 
 os.register_at_fork(after_in_child=_after_fork)
 
 
-def load(path: Path) -> Any:
-    """The library's entry point. It stays loaded, since OpenMP's idle threads may be inside its code."""
-    shared.threads = thread_count()
-    if path not in _libraries:
-        _libraries[path] = ffi.dlopen(str(path), ffi.RTLD_NOW)
-    return getattr(_libraries[path], JIT_ENTRY)
+class Library:
+    """A compiled pipeline, which stays loaded for as long as this object lives."""
+
+    def __init__(self, path: Path) -> None:
+        _shared[0] = thread_count()
+        self._handle = _backend.load_library(str(path), ffi.RTLD_NOW)
+        with contextlib.suppress(AttributeError):
+            runtime = int(ffi.cast("intptr_t", self._function("int(*)(void)", "omp_get_thread_num")))
+            _openmp_users.setdefault(runtime, self._handle)
+        self._function("void(*)(intptr_t *)", JIT_ATTACH)(_shared)
+        self.entry = self._function("int(*)(void **, char *)", JIT_ENTRY)
+
+    def _function(self, signature: str, name: str) -> Any:
+        return self._handle.load_function(ffi.typeof(signature), name)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import shlex
 import shutil
-import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache as remember
 from pathlib import Path
+from typing import NamedTuple
 
 from ..emit import runtime
 from ..errors import HalideError
@@ -19,107 +18,85 @@ from . import cache
 LIBRARY = "pipeline.so"
 _CANDIDATES = ("gcc", "clang", "cc", *(f"clang-{version}" for version in range(22, 13, -1)))
 _INSTALL = "install gcc or clang (apt install gcc, or xcode-select --install), or set CC to one."
-_COMMON = (
-    "-std=c99",
-    "-O2",
-    "-fPIC",
-    "-pipe",
-    "-w",
-    "-ffp-contract=off",
-    "-fno-math-errno",
-    "-fno-trapping-math",
-)
+_COMMON = ("-std=c99", "-O2", "-fPIC", "-pipe", "-w", "-fno-asynchronous-unwind-tables")
+_FLOATS = ("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
 # The loops that gain from vectors or unrolling have had them, and the rest are edges.
-_FLAGS = {
-    "gcc": ("-fno-tree-vectorize", "-fno-asynchronous-unwind-tables"),
-    "clang": ("-fno-vectorize", "-fno-slp-vectorize", "-fno-asynchronous-unwind-tables"),
-}
+_FLAGS = {"gcc": ("-fno-tree-vectorize",), "clang": ("-fno-vectorize", "-fno-slp-vectorize")}
 _PROBE = """
 #include <omp.h>
-int probe(void) {
+int main(void) {
     int total = 0;
 #pragma omp parallel reduction(+ : total)
     total += omp_get_thread_num();
-    return total;
+    return total < 0;
 }
-int main(void) { return probe() < 0; }
 """
 
 
-@dataclass(frozen=True)
-class Compiler:
+class Compiler(NamedTuple):
     """`identity` changes when the compiler does."""
 
     command: tuple[str, ...]
     identity: str
 
-    def run(self, *args: str | Path, cwd: Path) -> subprocess.CompletedProcess[str]:
+    def _run(self, work: Path, *args: str | Path) -> tuple[bool, str]:
+        """Whether it succeeded, and what it printed."""
+        from subprocess import DEVNULL, PIPE, STDOUT, run
+
         try:
-            return subprocess.run(
-                [*self.command, *args],
-                cwd=cwd,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-            )
+            done = run([*self.command, *args], cwd=work, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT)
         except OSError as error:
             raise HalideError(
                 f"The C compiler {self.command[0]} could not be run: {error}.", _INSTALL
             ) from None
+        return done.returncode == 0, done.stdout.decode(errors="replace").strip()
 
     def _probe(self, work: Path) -> None:
-        (work / "probe.c").write_text(_PROBE)
-        version = self.run("--version", cwd=work)
-        if version.returncode:
+        (work / "empty.c").write_text("int nothing;\n")
+        works, complaint = self._run(work, "-shared", "empty.c", "-o", LIBRARY)
+        if not works or not (work / LIBRARY).exists():
             raise HalideError(
-                f"The C compiler {self.command[0]} does not work: {version.stderr.strip()[:500]}", _INSTALL
+                f"The C compiler {self.command[0]} does not work: {complaint[:500] or 'it wrote nothing.'}",
+                _INSTALL,
             )
-        has_openmp = self.run("-fopenmp", "probe.c", "-o", "probe", cwd=work).returncode == 0
-        facts = {"family": "clang" if "clang" in version.stdout else "gcc", "has_openmp": has_openmp}
-        (work / "facts.json").write_text(json.dumps(facts))
+        family = "clang" if "clang" in self._run(work, "--version")[1] else "gcc"
+        (work / "openmp.c").write_text(_PROBE)
+        has_openmp, _ = self._run(work, "-fopenmp", "openmp.c", "-o", "openmp")
+        (work / "facts.json").write_text(json.dumps([family, has_openmp]))
 
     def build_library(self, source: str, features: Sequence[str], has_vectors: bool, work: Path) -> None:
-        facts = json.loads(
-            (cache.obtain(cache.key_of("compiler", self.identity), self._probe) / "facts.json").read_text()
-        )
-        flags = [*_COMMON, *_FLAGS[facts["family"]], *(f"-m{feature}" for feature in features)]
-        flags += ["-fopenmp"] * facts["has_openmp"]
+        facts = cache.obtain(cache.key_of("facts", self.identity), self._probe) / "facts.json"
+        family, has_openmp = json.loads(facts.read_bytes())
+        flags = [*_COMMON, *_FLOATS, *_FLAGS[family], *(f"-m{feature}" for feature in features)]
+        flags += ["-fopenmp"] * has_openmp
         (work / "pipeline.c").write_text(source, encoding="utf-8")
         rest = ("-shared", "pipeline.c", "-o", LIBRARY, "-lm")
         header = self._precompiled(flags) if has_vectors else None
-        if header is not None:
-            option = (
-                ("-include-pch", f"{header}.gch") if facts["family"] == "clang" else ("-include", str(header))
-            )
-            if self.run(*flags, *option, *rest, cwd=work).returncode == 0:
+        if header:
+            option = ("-include-pch", f"{header}.gch") if family == "clang" else ("-include", str(header))
+            if self._run(work, *flags, *option, *rest)[0]:
                 return
-        result = self.run(*flags, *rest, cwd=work)
-        if result.returncode:
+        succeeded, complaint = self._run(work, *flags, *rest)
+        if not succeeded:
             raise HalideError(
-                f"The C compiler {self.command[0]} failed:\n{result.stderr.strip()[:4000]}",
+                f"The C compiler {self.command[0]} failed:\n{complaint[:4000]}",
                 "check any C source that the pipeline was given, and the CC variable.",
             )
-        if header is not None:
-            cache.discard(header.parent)
+        if header:
+            cache.discard(header.parent)  # The build failed only with it, so it is damaged or stale.
 
     def _precompiled(self, flags: list[str]) -> Path:
         source = runtime.DIRECTORY / "intrinsics.h"
         key = cache.key_of("header", self.identity, flags, str(source), source.stat().st_mtime_ns)
-        return (
-            cache.obtain(
-                key,
-                lambda work: self.run(*flags, "-x", "c-header", source, "-o", f"{source.name}.gch", cwd=work),
-            )
-            / source.name
-        )
+        options = (*flags, "-x", "c-header", str(source), "-o", f"{source.name}.gch")
+        return cache.obtain(key, lambda work: self._run(work, *options)) / source.name
 
 
 def find_compiler() -> Compiler:
     return _find(os.environ.get("CC", "").strip(), os.environ.get("PATH", os.defpath))
 
 
-@remember
+@functools.cache
 def _find(setting: str, search_path: str) -> Compiler:
     try:
         options = [[setting], shlex.split(setting)] if setting else [[name] for name in _CANDIDATES]
@@ -130,9 +107,6 @@ def _find(setting: str, search_path: str) -> Compiler:
             status = os.stat(found)
             identity = repr((os.path.realpath(found), rest, status.st_size, status.st_mtime_ns))
             return Compiler((os.path.abspath(found), *rest), identity)
-    what = (
-        f"CC is set to {setting!r}, but there is no such program."
-        if setting
-        else "No C compiler was found on PATH."
-    )
-    raise HalideError(what, _INSTALL)
+    if setting:
+        raise HalideError(f"CC is set to {setting!r}, but there is no such program.", _INSTALL)
+    raise HalideError("No C compiler was found on PATH.", _INSTALL)
