@@ -166,7 +166,7 @@ class Statements:
             threads = self.text.code(s.threads).within(UNARY)
             shared = loop(self._context.use("tp_thread") + "()" if THREAD in s.arguments else "", inner)
             clauses = (
-                f"parallel for num_threads((int){threads}) schedule(guided)"
+                f"parallel for num_threads((int){threads}) schedule(static)"
                 + f" reduction(min : {status})" * bool(status)
             )
             lines = [

@@ -317,9 +317,7 @@ def written_by(body: Body) -> set[Variable]:
     for stmt in walk(body):
         if isinstance(stmt, Assign):
             found.add(stmt.variable)
-        elif isinstance(stmt, Store):
-            found.add(base_pointer(stmt.pointer))
-        elif isinstance(stmt, Describe):
+        elif isinstance(stmt, (Store, Describe)):
             found.add(base_pointer(stmt.pointer))
         elif isinstance(stmt, (Evaluate, ParallelFor)):
             found.update(v for node in stmt.expressions() for v in node.free if is_writable_pointer(v))

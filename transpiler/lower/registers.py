@@ -24,12 +24,14 @@ from ..ir.stmt import (
     declared_by,
     expressions_in,
     free_in,
+    is_pointer,
     rewrite,
     walk,
     when,
     written_by,
 )
 from ..ir.traverse import Rewriter, postorder, substitution
+from ..ir.types import INDEX
 
 _LOADS = (op.LOAD, op.VECTOR_LOAD)
 _MOST_PROMOTED = 64
@@ -262,6 +264,17 @@ def _merge_stores(body: Body) -> Body:
     return result
 
 
+def _is_forwarded_window(stmt: Stmt, forwarded: set[Variable]) -> bool:
+    """A window's start is better substituted too, once the loop that it slid along has been unrolled."""
+    return (
+        isinstance(stmt, Let)
+        and not stmt.mutable
+        and stmt.variable.type is INDEX
+        and not forwarded.isdisjoint(stmt.value.free)
+        and not any(map(is_pointer, stmt.value.free))
+    )
+
+
 def _forward(body: Body) -> Body:
     """Replaces a variable that is assigned only in straight-line code by its values."""
     mutable = {stmt.variable for stmt in body if isinstance(stmt, Let) and stmt.mutable}
@@ -282,7 +295,9 @@ def _forward(body: Body) -> Body:
     result: Body = []
     for stmt in body:
         for changed in rewrite([stmt], substitution(values)) if values else [stmt]:
-            if isinstance(changed, (Let, Assign)) and changed.variable in plain:
+            if isinstance(changed, (Let, Assign)) and (
+                changed.variable in plain or _is_forwarded_window(stmt, plain)
+            ):
                 values[changed.variable] = changed.value.called(changed.variable.name)
             else:
                 result.append(changed)

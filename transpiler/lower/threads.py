@@ -28,7 +28,7 @@ from .naming import without_dead_code
 from .unroll import instantiate
 
 # Waking the other threads costs about as much as this many operations.
-_LEAST_SHARED_WORK = 12_000
+_LEAST_SHARED_WORK = 30_000
 
 
 def merge_parallel_loops(body: Body) -> Body:

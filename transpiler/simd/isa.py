@@ -69,7 +69,6 @@ class InstructionSet(abc.ABC):
     features: tuple[str, ...]  # as the compilers' target attribute spells them
     least_bits: int
     most_bits: int
-    usual_bits: int  # the widest that is used without the schedule asking for more
     splits: tuple[Split, ...]
 
     @abc.abstractmethod

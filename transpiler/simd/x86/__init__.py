@@ -27,7 +27,7 @@ class X86(InstructionSet):
         self.level = level
         self.features = (*_FEATURES[level], *extensions)
         self.headers = ("smmintrin.h" if self.features == _FEATURES[Level.SSE41] else "immintrin.h",)
-        self.most_bits, self.usual_bits = int(level), min(level, 256)
+        self.most_bits = int(level)
         self.splits = (Split.HALVES, *[Split.HALVES_OF_BLOCKS] * (level > Level.SSE41), Split.EVEN_ODD)
         self._rows: dict[tuple[str, DType, int], table.Row] = {}
         for row in table.ROWS[::-1]:

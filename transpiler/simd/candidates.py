@@ -1,0 +1,97 @@
+"""The ways to run a loop body in lanes, and which of them costs least."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..ir import op
+from ..ir.node import Node, Variable
+from ..ir.stmt import Body, For, Store, declared_by, expressions_in, walk
+from ..ir.traverse import find, postorder, use_counts
+from ..ir.types import BOOL, INDEX
+from .functions import VectorFunctions
+from .isa import PAIR_SUM, QUAD_SUM, Split
+from .lanes import Arrangement, Patterns, period_of
+from .narrow import Narrower
+from .reductions import Reduction, find_reduction
+from .select import Selector
+from .statements import VectorBody, narrowed, varying_in
+
+# Against 1 for an instruction.
+_LOAD_COST = 0.6
+_LANE_COST = 2
+
+
+@dataclass
+class Candidate:
+    """`body` does `lanes` iterations, provided that the conditions hold."""
+
+    lanes: int
+    before: Body
+    body: Body
+    after: Body
+    conditions: list[Node]
+    cost: float
+
+
+class Row:
+    """`widths` are those of the body's values in bits, once they are narrowed."""
+
+    def __init__(
+        self,
+        variable: Variable,
+        body: Body,
+        reduction: Reduction | None,
+        varying: set[Variable],
+        functions: VectorFunctions,
+    ) -> None:
+        self.body = body
+        self._variable, self._reduction, self._varying = variable, reduction, varying
+        self._functions, self._isa = functions, functions.isa
+        self._uses, self._inner = use_counts(expressions_in(body)), declared_by(body)
+        self.period = period_of(expressions_in(body), variable)
+        trial, _ = self._narrowed(Patterns(variable, 4, self.period, varying), pairs=False)
+        nodes = postorder(expressions_in(trial), lambda node: not varying.isdisjoint(node.free))
+        nodes += [stmt.value for stmt in walk(trial) if isinstance(stmt, Store)]
+        self.widths = {node.type.bits for node in nodes if node.type not in (BOOL, INDEX)} or {32}
+
+    @staticmethod
+    def of(loop: For, body: Body, functions: VectorFunctions) -> Row | None:
+        """None if the iterations depend on one another, or would not all take the same path."""
+        reduction = None if loop.independent else find_reduction(body, loop.variable)
+        if reduction is None and not loop.independent:
+            return None
+        before, body = (reduction.before, reduction.body) if reduction else ([], body)
+        varying = varying_in([*before, *body], loop.variable)
+        return None if varying is None else Row(loop.variable, body, reduction, varying, functions)
+
+    def _narrowed(self, patterns: Patterns, pairs: bool) -> tuple[Body, list[Node]]:
+        narrower = Narrower(self._isa, patterns, self._uses, self._inner, pairs)
+        return narrowed(self.body, narrower), narrower.addresses.conditions
+
+    def cheapest(self, lanes: int, period: int) -> Candidate:
+        """Tries each way of dealing lanes to wider registers, with and without instructions that add products."""
+        isa, reduction, narrowest = self._isa, self._reduction, min(self.widths)
+        patterns = Patterns(self._variable, lanes, period, self._varying)
+        deals = any(
+            narrowest <= bits < max(self.widths) and lanes * bits >= isa.most_bits for bits in (8, 16)
+        )
+        candidates: list[Candidate] = []
+        for pairs in (False, True) if narrowest < 32 else (False,):
+            body, conditions = self._narrowed(patterns, pairs)
+            if pairs and not find(expressions_in(body), PAIR_SUM, QUAD_SUM):
+                break
+            for split in isa.splits if deals else (Split.HALVES,):
+                selector = Selector(Arrangement(isa, lanes, narrowest, split), patterns, self._functions)
+                before = VectorBody(selector)(reduction.before) if reduction else []
+                vector = VectorBody(selector)(body)
+                cost = self._cost(vector) + selector.lane_loops * lanes * _LANE_COST
+                after = reduction.finish(selector) if reduction else []
+                candidates.append(Candidate(lanes, before, vector, after, conditions, cost))
+        return min(candidates, key=lambda candidate: candidate.cost)
+
+    def _cost(self, body: Body) -> float:
+        moving = declared_by(body) | {self._variable}
+        nodes = postorder(expressions_in(body), lambda node: not moving.isdisjoint(node.free))
+        instructions = sum(node.op == op.INTRINSIC and "cast" not in node.value for node in nodes)
+        return instructions + sum(node.op == op.VECTOR_LOAD for node in nodes) * _LOAD_COST
