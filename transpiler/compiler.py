@@ -17,13 +17,14 @@ from .ir.types import INDEX
 from .lower import entry
 from .lower.arguments import Arguments
 from .lower.floats import halves_as_bits
-from .lower.generate import Generator, flattener
+from .lower.generate import Generator
 from .lower.inline import Inliner
 from .lower.loop_nest_text import loop_nest_text
 from .lower.memory import MOST_THREADS, SCRATCH, MemoryPlan
 from .lower.naming import name_values
 from .lower.nest import Nest
 from .lower.partition import partition_scalar_loops
+from .lower.points import flattener
 from .lower.registers import accumulate_in_lanes, carry_in_registers, keep_in_registers
 from .lower.threads import Outliner, merge_parallel_loops
 from .lower.tracing import Tracer
@@ -105,7 +106,8 @@ def lower(
 
     tracer = Tracer(target)
     prints = any(e.op == op.PRINT for p in producers for stage in p.bodies() for e in stage.effects)
-    nest = Nest(inliner, prints or any(map(tracer.traces_any, (*producers, *arguments.buffers.values()))))
+    traces = any(map(tracer.traces_any, producers)) or any(map(tracer.traces_any, arguments.buffers.values()))
+    nest = Nest(inliner, observed=prints or traces)
     required = entry.required_regions(nest, arguments)
     isa = instruction_set(target)
     generator = Generator(nest, tracer, isa is not None)

@@ -1,7 +1,7 @@
 """Turns the int32 arithmetic that users write on coordinates into exact algebra.
 
-Overflow of an int32 gives an unspecified value, so the exact one serves. Bounds are then inferred from the very
-expressions that run, and no overflow can lead outside a buffer.
+Overflow of an int32 gives an unspecified value, so the exact one serves. Bounds are then inferred from
+the very expressions that run, and no overflow can lead outside a buffer.
 """
 
 from __future__ import annotations

@@ -6,6 +6,7 @@ is sized for a whole loop therefore holds what any one iteration touches.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Mapping
 
@@ -127,26 +128,27 @@ class Intervals:
             return index.maximum(lo, index.scaled(hi, -1), index.ZERO), index.maximum(
                 hi, index.scaled(lo, -1)
             )
-        if (
-            name == op.AND
-            and args[1].is_const
-            and (mask := args[1].value) < 0
-            and mask & (mask - 1) == 2 * mask
-        ):
-            lo, hi = (index.scaled(_divided(end, index.number(-mask)), -mask) for end in self(args[0]))
-            return lo, hi
-        if name == op.AND and node.type.signed and args[0].lo < 0 and args[1].lo < 0:
-            # A mask such as size - 1 is positive, though its type does not say so.
-            if _is_safe(args[1]) and (known := self.point(args[1])) is not None:
-                limit, (least, most) = build.cast(INDEX, known), _constants(node)
-                positive = build.le(index.ZERO, limit)
-                return build.select(positive, index.ZERO, least), build.select(positive, limit, most)
+        if name == op.AND:
+            return self._masked(node)
         if name == op.PROMISE:
             (lo, hi), (least, _), (_, most) = (self(arg) for arg in args)
             return index.clamp(lo, least, most), index.clamp(hi, least, most)
-        if name == op.CALL and (bounds := node.value[0].value_bounds(node.value[1])):
-            return bounds  # type: ignore[no-any-return]
-        return _constants(node)
+        bounds: Interval | None = node.value[0].value_bounds(node.value[1]) if name == op.CALL else None
+        return bounds or _constants(node)
+
+    def _masked(self, node: Node) -> Interval:
+        value, mask = node.args
+        least, most = _constants(node)
+        if mask.is_const and mask.value < 0 and (-mask.value).bit_count() == 1:
+            step = index.number(-mask.value)
+            lo, hi = (index.mul(_divided(end, step), step) for end in self(value))
+            return lo, hi
+        if node.lo >= 0 or not _is_safe(mask) or (known := self.point(mask)) is None:
+            return least, most
+        # A mask such as size - 1 is positive, though its type does not say so.
+        limit = build.cast(INDEX, known)
+        positive = build.le(index.ZERO, limit)
+        return build.select(positive, index.ZERO, least), build.select(positive, limit, most)
 
     def _sum(self, node: Node) -> Interval:
         offset, terms = index.decompose(node)
@@ -287,7 +289,7 @@ class Intervals:
             return build.rebuild(node, (low, factor, *added[:1])), build.rebuild(
                 node, (high, factor, *added[1:])
             )
-        corners = [(x, y, *z) for x in (lo, hi) for y in others[0] for z in [(end,) for end in added] or [()]]
+        corners = itertools.product((lo, hi), *others)
         return _float_hull(dtype, [build.rebuild(node, corner) for corner in corners])
 
 

@@ -13,6 +13,7 @@ from ..ir.traverse import find, postorder
 from ..ir.types import I32, DType, c_name
 from ..lower import entry
 from ..lower.buffers import BufferArgument
+from ..lower.layout import Layout
 from ..target import TargetOS
 from . import runtime
 from .helpers import define_helper, helper_name
@@ -27,6 +28,14 @@ _NO_CONTRACTION = """\
 #pragma STDC FP_CONTRACT OFF
 #elif defined(__GNUC__) && !defined(__STRICT_ANSI__)
 #pragma GCC optimize("fp-contract=off")
+#endif"""
+
+
+_TARGET_MACRO = """\
+#ifdef __GNUC__
+#define TP_TARGET __attribute__((target("{}")))
+#else
+#define TP_TARGET
 #endif"""
 
 
@@ -48,11 +57,12 @@ class SourceFile:
         self._attribute = "TP_TARGET " if module.isa else ""
         bodies = [module.body, *(routine.body for routine in module.subroutines)]
         nodes = postorder([node for body in bodies for node in expressions_in(body)])
-        self.has_vectors = any(node.type.name.startswith("__m") for node in nodes)
-        self._has_floats = any(
-            node.type.is_float or node.type.name[-1] in "862d" and node.type.kind == "opaque"
-            for node in nodes
-        )
+        kinds = {node.type for node in nodes}
+        self.has_vectors = any(kind.is_register for kind in kinds)
+        elements = [
+            v.source.element for v in nodes if isinstance(v, Variable) and isinstance(v.source, Layout)
+        ]
+        self._has_floats = any(kind.is_float for kind in (*kinds, *elements))
         for name in {module.name, run_name(module), *(n.value.name for n in nodes if n.op == op.EXTERN)}:
             self._globals.reserve(name)
         self.text = self._assemble()
@@ -122,13 +132,14 @@ class SourceFile:
 
     def _constants(self, buffer: BufferArgument) -> str:
         layout, text = buffer.layout, Statements(self._globals, self).text
+        name = self._globals.declare(layout.pointer)
         array: Any = buffer.embedded.view(layout.element.name)
         values = (
             ", ".join(text(build.const(layout.element, value)) for value in array.ravel().tolist()) or "0"
         )
         return "\n".join(
             wrapped(
-                f"static const {c_name(layout.element)} {self._globals.declare(layout.pointer)}[] = {{{values}}};",
+                f"static const {c_name(layout.element)} {name}[] = {{{values}}};",
                 "",
             )
         )
@@ -177,9 +188,7 @@ class SourceFile:
         if not self._module.isa:
             return []
         features = ",".join(self._module.isa.features)
-        return [
-            f'#ifdef __GNUC__\n#define TP_TARGET __attribute__((target("{features}")))\n#else\n#define TP_TARGET\n#endif'
-        ]
+        return [_TARGET_MACRO.format(features)]
 
 
 def _prototype(function: CFunction) -> str:

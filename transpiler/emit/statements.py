@@ -109,7 +109,8 @@ class Statements:
     def _loop_head(self, variable: Variable, lo: Node, hi: Node, step: int = 1) -> str:
         first, name = self.text(lo), self._names.declare(variable)
         before_end = hi.is_const or index.split_offset(hi)[1] == -1
-        test = f"{name} {'<' if before_end else '<='} {self.text.code(index.shifted(hi, before_end)).within(SUM)}"
+        end = self.text.code(index.shifted(hi, before_end)).within(SUM)
+        test = f"{name} {'<' if before_end else '<='} {end}"
         return f"for (int64_t {name} = {first}; {test}; {name}{'++' if step == 1 else f' += {step}'})"
 
     def _for(self, s: stmt.For, indent: str) -> list[str]:
@@ -200,7 +201,8 @@ class Statements:
 
     def _print(self, s: stmt.Print) -> Iterator[str]:
         parts: list[str | Node] = []
-        for piece, value in zip(s.pieces, (*s.shown, "\n"), strict=True):
+        followers: list[str | Node] = [*s.shown, "\n"]
+        for piece, value in zip(s.pieces, followers, strict=True):
             parts += [
                 *(piece[i : i + _MOST_CHARACTERS] for i in range(0, len(piece), _MOST_CHARACTERS)),
                 value,
@@ -242,7 +244,8 @@ class Statements:
         dims = self._names.fresh(f"{name}_dim")
         shape = ", ".join(f"{{{', '.join(values[d * 3 : d * 3 + 3])}, 0}}" for d in range(rank))
         host = f"(uint8_t *){self.text.code(s.pointer).within(UNARY)}"
-        fields = f"0, NULL, {host}, 0, {{{type_code(s.element)}, {s.element.bits}, 1}}, {rank}, {dims if rank else 'NULL'}, NULL"
+        element = f"{{{type_code(s.element)}, {s.element.bits}, 1}}"
+        fields = f"0, NULL, {host}, 0, {element}, {rank}, {dims if rank else 'NULL'}, NULL"
         return [f"halide_dimension_t {dims}[] = {{{shape}}};"] * bool(rank) + [
             f"halide_buffer_t {name}[1] = {{{{{fields}}}}};"
         ]

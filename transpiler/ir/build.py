@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
 
@@ -36,7 +36,7 @@ def is_half(dtype: DType) -> bool:
 
 
 def cast(dtype: DType, a: Node) -> Node:
-    """Integers wrap (a bool is the lowest bit), floats round, and a float becomes an integer by truncation."""
+    """Integers wrap (a bool is the lowest bit), floats round, and a float truncates to an integer."""
     source = a.type
     if source is dtype:
         return a
@@ -91,7 +91,7 @@ def apply(name: str, *args: Node, dtype: DType | None = None, value: Any = None)
     return make(name, dtype, args, value)
 
 
-_INDEX_OPERATIONS = {
+_INDEX_OPERATIONS: dict[str, Callable[[Node, Node], Node]] = {
     op.ADD: index.add,
     op.SUB: index.sub,
     op.MUL: index.mul,
@@ -136,9 +136,9 @@ def _simplify_float(name: str, a: Node, b: Node) -> Node | None:
         and represents(b.type, 1 / b.value)
     ):
         return mul(a, const(b.type, 1 / b.value))
-    if name in (op.MIN, op.MAX) and all(map(math.isfinite, (a.lo, a.hi, b.lo, b.hi))):
-        if a.hi < b.lo or b.hi < a.lo:
-            return a if (a.hi < b.lo) == (name == op.MIN) else b
+    are_apart = (a.hi < b.lo or b.hi < a.lo) and all(map(math.isfinite, (a.lo, a.hi, b.lo, b.hi)))
+    if name in (op.MIN, op.MAX) and are_apart:
+        return a if (a.hi < b.lo) == (name == op.MIN) else b
     return None
 
 

@@ -42,7 +42,8 @@ def expression_text(root: Node) -> str:
             return " ".join(parts).removeprefix("+ ")
         args = [text(arg) for arg in node.args]
         if node.op == op.CALL:
-            return f"{node.value[0].name}[{', '.join(args)}]" + f"[{node.value[1]}]" * (node.value[1] > 0)
+            source, element = node.value
+            return f"{source.name}[{', '.join(args)}]" + (f"[{element}]" if element else "")
         if node.op in (op.LOAD, op.VECTOR_LOAD, op.ADDRESS):
             return f"{'&' * (node.op == op.ADDRESS)}{args[0]}[{args[1]}]"
         if node.op == op.INTRINSIC:

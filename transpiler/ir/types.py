@@ -47,6 +47,10 @@ class DType:
         return dtype(self.kind, bits)
 
     @property
+    def is_register(self) -> bool:
+        return self.kind == "opaque" and self.bits > 64
+
+    @property
     def wider(self) -> DType:
         return dtype(self.kind, self.bits * 2)
 

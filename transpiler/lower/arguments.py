@@ -107,7 +107,7 @@ class Arguments:
         function: Function, buffers: list[BufferArgument], convert: Callable[[Node], Node]
     ) -> None:
         for d, dim in enumerate(function.schedule.dims):
-            fix = f"realize exactly the range that bound() gave {function.args[d].name}, or drop that directive."
+            fix = f"realize the range that bound() gave {function.args[d].name}, or drop that directive."
             for part in ("min", "extent"):
                 if (value := getattr(dim, part)) is not None:
                     buffers[0].constrain(d, part, convert(value), dim.location, fix)

@@ -77,13 +77,15 @@ class BufferArgument:
         for d, (least, extent) in enumerate(zip(mins, array.shape[::-1], strict=True)):
             self.layout.mins[d], self.layout.maxes[d] = index.number(least), index.number(least + extent - 1)
             self.layout.strides[d], stride = index.number(stride), stride * extent
-        layout = self.layout
-        self.actual = list(zip(layout.mins, layout.maxes, layout.strides, strict=True))  # type: ignore[arg-type]
 
     def variables(self, checked: bool) -> dict[Variable, Node]:
         """The value of each variable by which a program refers to this buffer's shape."""
-        layout, result = self.layout, {}
-        shape = zip(layout.mins, layout.maxes, layout.strides, strict=True) if checked else self.actual
+        layout, result = self.layout, dict[Variable, Node]()
+        shape = (
+            zip(layout.mins, layout.maxes, layout.strides, strict=True)
+            if checked or self.embedded is not None
+            else self.actual
+        )
         for dim, (lo, hi, stride) in zip(self.parameter.dims, shape, strict=True):
             result |= {dim.min: lo, dim.extent: index.extent(lo, hi), dim.stride: stride}
         return {variable: build.cast(I32, value) for variable, value in result.items()}
@@ -198,7 +200,7 @@ class BufferArgument:
         fix = (
             "realize a larger region, or keep the update's coordinates inside it."
             if self.is_output
-            else "add a boundary condition such as BoundaryConditions.repeat_edge, or realize a smaller region."
+            else "add a boundary condition such as BoundaryConditions.repeat_edge, or realize less."
         )
         return check(
             contains(self.region, region),

@@ -13,11 +13,11 @@ from ..program.parameter import BufferParameter
 from ..program.pipeline import Program
 from .arguments import Arguments
 from .buffers import BufferArgument, is_empty
-from .generate import printable
 from .graph import Producer, Source
 from .inline import Inliner
 from .memory import ALIGNMENT, MOST_BYTES, SCRATCH, estimate
 from .nest import Nest
+from .points import printable
 from .scopes import Instance, Region
 
 SUCCESS = build.const(I32, 0)
@@ -191,7 +191,7 @@ def reserve(threads: Variable, scratch: Variable, definitions: Body, size: Node)
             ),
             ErrorCode.buffer_allocation_too_large,
             "The pipeline needs more working memory than can be addressed.",
-            fix="compute the large Funcs inside their consumers' loops, or clamp the coordinates at which they are read.",
+            fix="compute large Funcs inside their consumers' loops, or clamp where they are read.",
         ),
         If(
             build.intrinsic("{}", BOOL, SIZE_WANTED),

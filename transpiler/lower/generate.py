@@ -2,30 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from ..analysis.prove import Prover
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.stmt import (
-    AtomicAdd,
     Body,
-    Check,
     Comment,
     ErrorCode,
-    Exclusive,
-    Failure,
     For,
     Let,
     LoopKind,
-    Print,
-    Store,
     check,
     rewrite,
     when,
 )
-from ..ir.traverse import Rewriter, find, substitution
-from ..ir.types import BOOL, F32
+from ..ir.traverse import find, substitution
 from ..program.directives import StageEditor
 from ..program.schedule import LoopAlignStrategy
 from .assume import assuming
@@ -33,36 +24,21 @@ from .buffers import BufferArgument
 from .caching import memoized, written_to_file
 from .externs import call_extern
 from .fusion import Group, fusion_of, productions
-from .graph import Source, StageBody, Write
+from .graph import Source, StageBody
 from .layout import Layout
 from .loops import PlannedLoop
 from .nest import Nest
+from .points import Points, flattener
 from .prefetch import prefetches
 from .scopes import Instance, Realization, Scope
 from .tracing import Tracer
-
-
-def flattener(
-    layouts: Callable[[Source], list[Layout]], values: dict[Variable, Node] | None = None
-) -> Rewriter:
-    """Rewrites reads of Funcs and inputs as loads."""
-
-    def flatten(node: Node) -> Node:
-        if node.op == op.CALL:
-            return layouts(node.value[0])[node.value[1]].load(node.args)
-        return node.args[0] if node.op == op.PROMISE else node
-
-    return Rewriter(flatten, values)
-
-
-def printable(node: Node) -> Node:
-    return build.cast(F32, node) if build.is_half(node.type) else node
 
 
 class Generator:
     def __init__(self, nest: Nest, tracer: Tracer, has_vectors: bool) -> None:
         self._has_vectors = has_vectors
         self._nest, self._tracer, self._regions = nest, tracer, nest.regions
+        self._points = Points(tracer, nest.regions.observed)
         self._stored: dict[Scope, list[Realization]] = {}
         for realization in nest.realizations:
             self._stored.setdefault(realization.declared_store, []).append(realization)
@@ -76,12 +52,6 @@ class Generator:
     def body(self) -> Body:
         # Bounds may read inputs and Funcs at the root, so those reads are flattened last.
         return rewrite(self._scope(self._nest.root, []), flattener(self.root_layouts))
-
-    @staticmethod
-    def _layouts(instance: Instance) -> Callable[[Source], list[Layout]]:
-        return lambda source: (
-            [source.layout] if isinstance(source, BufferArgument) else instance.sources[source].layouts
-        )
 
     def _scope(self, scope: Scope, rest: Body) -> Body:
         declarations, before, after = self._contents(scope, declare_early=False)
@@ -97,7 +67,8 @@ class Generator:
 
     def _contents(self, scope: Scope, declare_early: bool) -> tuple[Body, Body, Body]:
         """A scope's declarations, and what it does before and after its inner loop."""
-        declarations, before, after = list(scope.declarations), list(scope.actions), []
+        declarations, before = list(scope.declarations), list(scope.actions)
+        after: Body = []
         trace = self._tracer.event
         for realization in self._stored.get(scope, ()):
             if self._tracer.traces(realization.producer, "realizations"):
@@ -132,7 +103,7 @@ class Generator:
         instances = {instance.body: instance for instance in realization.instances}
         if producer.function.extern:
             instance = instances[None]
-            call = call_extern(producer, realization.region, self._layouts(instance))
+            call = call_extern(producer, realization.region, instance.layouts)
             body = [Comment(producer.name), *self._scope(instance.scopes[0], call)]
         else:
             body = [
@@ -161,7 +132,7 @@ class Generator:
     def _loops(self, instance: Instance, entered: int) -> Body:
         """What is inside the first `entered` loops, apart from the Funcs that are computed there."""
         if entered == len(instance.plan.loops):
-            return self._point(instance, trace_stores=True)
+            return self._points.body(instance, trace_stores=True)
         loop, scope = instance.plan.loops[entered], instance.scopes[entered + 1]
         plain: Body = [self._for(instance, loop, self._scope(scope, self._loops(instance, entered + 1)))]
         if loop.source.kind is LoopKind.VECTORIZED and scope is instance.innermost:
@@ -236,7 +207,7 @@ class Generator:
         if any(write.condition is not build.TRUE for write in stage.writes):
             return plain
         body: Body = [
-            self._for(instance, loop, self._scope(scope, self._point(instance, trace_stores=False)))
+            self._for(instance, loop, self._scope(scope, self._points.body(instance, trace_stores=False)))
         ]
         at = substitution(instance.plan.values)
         lanes = [substitution({loop.variable: index.shifted(loop.lo, lane)}) for lane in range(loop.most)]
@@ -245,85 +216,6 @@ class Generator:
             values = [instance.realization.layouts[write.element].load(site) for site in sites]
             body += self._tracer.access("Store", producer.name, write.element, sites, values)
         return when(build.le(index.number(loop.most), index.extent(loop.lo, loop.hi)), body, plain)
-
-    def _point(self, instance: Instance, trace_stores: bool) -> Body:
-        """What a stage does at one point."""
-        stage, realization = instance.body, instance.realization
-        assert stage is not None
-        flat, producer = flattener(self._layouts(instance), instance.plan.values), realization.producer
-        body: Body = []
-        for source, calls in stage.reads.items():
-            for call in calls if self._tracer.traces(source, "loads") else ():
-                body += self._tracer.access(
-                    "Load", source.name, call.value[1], [[*map(flat, call.args)]], [flat(call)]
-                )
-        for effect in stage.effects:
-            condition, *shown = (flat(printable(arg)) for arg in effect.args[1:])
-            if effect.op == op.PRINT:
-                body += when(condition, [Print(effect.value, tuple(shown))])
-            elif condition is not build.TRUE:
-                pieces = (f"A requirement failed in {producer.name}: {effect.value[0]}", *effect.value[1:])
-                failure = Failure(ErrorCode.requirement_failed, pieces, location=stage.definition.location)
-                body.append(Check(condition, failure, tuple(shown)))
-        writes = [
-            Write(tuple(map(flat, w.site)), w.element, flat(w.value), flat(w.condition)) for w in stage.writes
-        ]
-        condition = flat(stage.data_condition)
-        if stage.stage and stage.lane_variables and not self._regions.observed and self._may_blend(instance):
-            # Writing the old value back lets a vector go on where only some lanes are updated.
-            for write in writes:
-                old = realization.layouts[write.element].load(write.site)
-                write.value = build.select(build.all_of((condition, write.condition)), write.value, old)
-                write.condition = build.TRUE
-            condition = build.TRUE
-        traced = trace_stores and self._tracer.traces(producer, "stores")
-        body += self._stores(instance, writes, traced)
-        return when(condition, body)
-
-    @staticmethod
-    def _may_blend(instance: Instance) -> bool:
-        schedule = instance.body.definition.schedule if instance.body else None
-        return schedule is not None and not schedule.atomic and not schedule.allow_races
-
-    def _stores(self, instance: Instance, writes: list[Write], traced: bool) -> Body:
-        stage, realization = instance.body, instance.realization
-        assert stage is not None
-        layouts, name = realization.layouts, realization.producer.name
-        pointers = {layout.pointer for layout in layouts}
-        contended = self._is_contended(instance)
-        if contended and len(writes) == 1 and not traced and (added := _increment(writes[0], layouts[0])):
-            return when(
-                writes[0].condition, [AtomicAdd(layouts[0].pointer, layouts[0].offset(writes[0].site), added)]
-            )
-        body: Body = []
-        saved: dict[Node, Node] = {}
-
-        def held(node: Node, hint: str) -> Node:
-            """All of a point's values are read before any is stored."""
-            if (len(writes) > 1 or traced) and not pointers.isdisjoint(node.free) and node not in saved:
-                saved[node] = variable = Variable(f"{name}_{hint}", node.type, (node.lo, node.hi))
-                body.append(Let(variable, node))
-            return saved.get(node, node)
-
-        stores: Body = []
-        for write in writes:
-            layout, site = layouts[write.element], [held(x, "at") for x in write.site]
-            store: Body = [
-                Store(layout.pointer, layout.offset(site), held(layout.encode(write.value), "new"))
-            ]
-            if traced:
-                store += self._tracer.access("Store", name, write.element, [site], [layout.load(site)])
-            stores += when(held(write.condition, "defined"), store)
-        return [Exclusive(body + stores)] if contended else body + stores
-
-    @staticmethod
-    def _is_contended(instance: Instance) -> bool:
-        stage = instance.body
-        if stage is None or not stage.definition.schedule.atomic:
-            return False
-        editor = StageEditor(instance.realization.producer.function, stage.stage, stage.definition)
-        loops = [loop.source for loop in instance.plan.loops]
-        return any(loop.kind is LoopKind.PARALLEL and editor.is_ordered(loop.axis) for loop in loops)
 
     def _fused_group(self, shared: int, instances: list[Instance]) -> Body:
         names = [i.realization.producer.function.stage_name(i.body.stage if i.body else 0) for i in instances]
@@ -403,17 +295,3 @@ def _is_implied(condition: Node, scope: Scope) -> bool:
         for margin in (index.sub(loop.variable, loop.lo), index.sub(loop.hi, loop.variable))
     ]
     return Prover(facts).simplifier()(condition) is build.TRUE
-
-
-def _increment(write: Write, layout: Layout) -> Node | None:
-    """What is added to the element, if the write does nothing else."""
-    value, old = write.value, layout.load(write.site)
-    if value.op != op.ADD or old not in value.args or value.type is BOOL or old.op != op.LOAD:
-        return None
-    added = value.args[value.args[0] is old]
-    return (
-        None
-        if layout.pointer in added.free
-        or any(find([x], op.LOAD) and layout.pointer in x.free for x in write.site)
-        else added
-    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import SimpleNamespace
 
 from ..analysis.coordinates import ToIndex
@@ -109,7 +110,7 @@ class Inliner:
             for argument in function.extern.arguments if function.extern else ():
                 if isinstance(argument, Function) and callee(argument, function) not in self.producers:
                     raise HalideError(
-                        f"Func {argument.name} is passed to the extern stage {function.name}, but is computed inline.",
+                        f"Func {argument.name} is inline, but the extern stage {function.name} reads it.",
                         f"call {argument.name}.compute_root() or compute_at(...).",
                         function.location,
                     )
@@ -166,7 +167,7 @@ class Inliner:
         if key not in self._inlined:
             if self._operations > MAX_INLINED_OPERATIONS:
                 raise HalideError(
-                    f"Inlining {function.name} takes the pipeline past {MAX_INLINED_OPERATIONS:,} operations.",
+                    f"Inlining {function.name} makes more than {MAX_INLINED_OPERATIONS:,} operations.",
                     "call compute_root() on some of the Funcs that are used many times.",
                     function.location,
                 )
@@ -273,7 +274,7 @@ def _refuse_reassociation(
 ) -> None:
     if any(v.type.is_float and v.op in (op.ADD, op.SUB, op.MUL) for v in definition.values):
         raise HalideError(
-            f"This directive reorders the float arithmetic of {function.stage_name(stage)}, which strict_float forbids.",
+            f"strict_float forbids reordering the float arithmetic of {function.stage_name(stage)}.",
             "drop the directive or the strict_float feature.",
             at,
         )
@@ -283,9 +284,11 @@ def _alternatives(roots: list[Node]) -> list[list[Node]]:
     bundles = find(roots, BUNDLE)
     if not bundles:
         return [roots]
-    pickers = [
-        Rewriter(lambda n, i=i: n.args[i] if n.op == BUNDLE else n) for i in range(len(bundles[0].args))
-    ]  # type: ignore[misc]
+
+    def choose(position: int, node: Node) -> Node:
+        return node.args[position] if node.op == BUNDLE else node
+
+    pickers = [Rewriter(partial(choose, i)) for i in range(len(bundles[0].args))]
     return [[pick(root) for root in roots] for pick in pickers]
 
 
@@ -312,7 +315,7 @@ def _defined_part(site: tuple[Node, ...], element: int, value: Node) -> Write | 
 
 
 def _refuse_huge_coordinates(function: Function, body: StageBody) -> None:
-    if any(n.type is INDEX and max(-n.lo, n.hi) >> 63 for n in postorder(body.expressions())):  # type: ignore[operator]
+    if any(n.type is INDEX and max(-n.lo, n.hi) >= 1 << 63 for n in postorder(body.expressions())):
         raise HalideError(
             f"The coordinates that {function.name} computes can overflow 64 bits.",
             "clamp the factors of large products.",

@@ -90,7 +90,7 @@ class LoopPlan:
         return next((s for s in self._steps if isinstance(s, Split) and s.inner is inner), None)
 
     def _merge_vector_split(self, is_level: Callable[[Loop], bool]) -> None:
-        """Undoes the split that made a vector loop, so that the back end covers the whole row as it sees fit."""
+        """Undoes the split that made a vector loop, so that the back end may cover the whole row."""
         at = next((i for i, loop in enumerate(self._order) if loop.kind is LoopKind.VECTORIZED), None)
         split = None if at is None else self._split_into(self._order[at].axis)
         if at is None or split is None or not (factor := self._around.factor(split)).is_const:
@@ -217,19 +217,14 @@ class LoopPlan:
         if limits is None:
             loop.conditions.append(condition)
             return
-        # Where this leaves no iteration, an outer loop's coordinate may itself be out of range.
-        loop.guarded |= (
-            restricts_loads
-            or len(self._steps) > len(self._roots)
-            or any(isinstance(s, Fuse) for s in self._steps)
-        )
+        loop.guarded |= restricts_loads
         if limits[0] is not None and not at_most(limits[0], loop.lo):
             loop.lo = index.maximum(loop.lo, limits[0])
         if limits[1] is not None and not at_most(loop.hi, limits[1]):
             loop.hi = index.minimum(loop.hi, limits[1])
 
     def box(self, entered: int) -> tuple[dict[Variable, Interval], list[Node]]:
-        """The coordinates that remain inside the first `entered` loops, and conditions for there to be any."""
+        """What remains inside the first `entered` loops, and conditions for there to be anything."""
         spans: dict[Axis, _Span] = {}
         for position, loop in enumerate(self.loops):
             axis, value = loop.source.axis, self._values[loop.source.axis]

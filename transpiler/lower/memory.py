@@ -35,6 +35,7 @@ def saturating_product(a: Node, b: Node) -> Node:
 class _Tenant:
     """Something that needs `size` bytes while the statements from `first` to `last` run."""
 
+    name: str
     size: Node
     first: int
     last: int
@@ -91,11 +92,14 @@ class MemoryPlan:
             else:
                 continue
             if size is not index.ZERO or isinstance(stmt, Allocate):
-                tenants[position] = _Tenant(size, position, last, self._estimate(size))
-        total = self._pack(
-            list(tenants.values()),
-            [body[p].pointer.name if isinstance(body[p], Allocate) else "loop" for p in tenants],
-        )  # type: ignore[attr-defined]
+                tenants[position] = _Tenant(
+                    stmt.pointer.name if isinstance(stmt, Allocate) else "loop",
+                    size,
+                    position,
+                    last,
+                    self._estimate(size),
+                )
+        total = self._pack(list(tenants.values()))
         for position, tenant in tenants.items():
             stmt, start = body[position], build.address(base, tenant.offset)
             if isinstance(stmt, Allocate):
@@ -136,8 +140,8 @@ class MemoryPlan:
             size = saturating_product(size, self._threads)
         return stmt, size
 
-    def _pack(self, tenants: list[_Tenant], names: list[str]) -> Node:
-        """First fit, largest first, on typical sizes. That fixes an order; the real sizes then give the offsets."""
+    def _pack(self, tenants: list[_Tenant]) -> Node:
+        """First fit, largest first, on typical sizes fixes an order. The real sizes then give the offsets."""
         placed: list[_Tenant] = []
 
         def neighbours(tenant: _Tenant) -> list[_Tenant]:
@@ -150,9 +154,9 @@ class MemoryPlan:
                 tenant.typical_offset = max(tenant.typical_offset, other.typical_offset + other.typical_size)
             placed.append(tenant)
         placed, total = [], index.ZERO
-        for tenant, name in sorted(zip(tenants, names, strict=True), key=lambda pair: pair[0].typical_offset):
+        for tenant in sorted(tenants, key=lambda t: t.typical_offset):
             ends = [index.add(other.offset, other.size) for other in neighbours(tenant)]
-            tenant.offset = self._named(f"{name}_offset", index.maximum(index.ZERO, *ends))
+            tenant.offset = self._named(f"{tenant.name}_offset", index.maximum(index.ZERO, *ends))
             placed.append(tenant)
         ends = [index.add(tenant.offset, tenant.size) for tenant in tenants]
         for start in range(0, len(ends), 6):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial
 
 from ..ir import build, index, op
 from ..ir.cfunction import WORLD
@@ -96,7 +97,7 @@ def with_row_pointers(body: Body, moving: frozenset[Variable] = frozenset()) -> 
     result: Body = []
     for stmt in body:
         inner = frozenset(declared_by([stmt]) | written_by([stmt])) if isinstance(stmt, For) else moving
-        stmt = stmt.changed(rewriter if moving else None, lambda part, m=inner: with_row_pointers(part, m))  # type: ignore[misc]
+        stmt = stmt.changed(rewriter if moving else None, partial(with_row_pointers, moving=inner))
         if moving and isinstance(stmt, Store):
             stmt.pointer, stmt.offset = split(stmt.pointer, stmt.offset)
         result.append(stmt)
@@ -201,7 +202,7 @@ class _Namer:
 
     def scan(self, body: Body, block: _Block) -> None:
         self._blocks[id(body)] = block
-        for block.position, stmt in enumerate(body):  # noqa: B020
+        for block.position, stmt in enumerate(body):
             written = written_by([stmt]) | {WORLD}
             if isinstance(stmt, For):
                 self._touch(written)
@@ -267,7 +268,7 @@ class _Namer:
             own = roots[stmt.value] if isinstance(stmt, Let) and not stmt.mutable else None
             for value in block.values.get(position, ()):
                 lets += _settle(value, stmt.variable if isinstance(stmt, Let) and value is own else None)
-            changed = stmt.changed(lambda node, r=roots: _written(r[node]) if node in r else node, self.build)  # type: ignore[misc]
+            changed = stmt.changed(partial(_root_as_written, roots), self.build)
             result += (
                 lets
                 if own is not None and own.result is getattr(stmt, "variable", None)
@@ -278,6 +279,10 @@ class _Namer:
 
 def _written(value: _Value) -> Node:
     return value.result or value.node
+
+
+def _root_as_written(roots: dict[Node, _Value], node: Node) -> Node:
+    return _written(roots[node]) if node in roots else node
 
 
 def _home(node: Node, block: _Block) -> _Block:

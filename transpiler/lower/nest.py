@@ -118,7 +118,7 @@ class Nest:
         for placed in (schedule.compute, schedule.store):
             if placed and placed.level.function is not None:
                 raise HalideError(
-                    f"Func {producer.name} is an output, so it cannot be placed at {_describe(placed.level)}.",
+                    f"Func {producer.name} is an output, so it cannot be at {_describe(placed.level)}.",
                     "drop the directive: an output is computed at the root, into the caller's buffer.",
                     placed.location,
                 )
@@ -147,7 +147,8 @@ class Nest:
             return f"{level.function} has no loop over {level.variable!r}."
         if directive != "compute_at":
             return f"{producer.name} is computed outside that loop."
-        return f"{inner.owner.realization.producer.name if inner.owner else 'a Func'} uses {producer.name} outside that loop."
+        user = inner.owner.realization.producer.name if inner.owner else "a Func"
+        return f"{user} uses {producer.name} outside that loop."
 
     @staticmethod
     def _fix(directive: str, inner: Scope) -> str:
@@ -201,21 +202,20 @@ class Nest:
         return lambda loop: loop.variable in pinned
 
     def _add_scopes(self, instance: Instance) -> None:
-        parent = instance.realization.scope
+        parent, producer = instance.realization.scope, instance.realization.producer
         for entered in range(len(instance.plan.loops) + 1 if instance.body else 1):
             parent = Scope(parent, instance, entered, parent.depth + 1)
             instance.scopes.append(parent)
             if loop := parent.loop:
                 self._windows.note_loop(loop.variable, loop.lo, loop.hi)
+                name = loop.source.variable.name
                 if loop.source.kind is LoopKind.UNROLLED and loop.most is None and loop.source.location:
                     raise HalideError(
-                        f"unroll: the loop {loop.source.variable.name} of {instance.realization.producer.name} "
-                        "has no constant bound on its extent.",
-                        f"give a factor, as in unroll({loop.source.variable.name}, 4), or bound() the dimension.",
+                        f"unroll: the loop {name} of {producer.name} has no constant bound on its extent.",
+                        f"give a factor, as in unroll({name}, 4), or bound() the dimension.",
                         loop.source.location,
                     )
         if parent.depth > MAX_LOOP_DEPTH:
-            producer = instance.realization.producer
             raise HalideError(
                 f"The loops of {producer.name} are nested more than {MAX_LOOP_DEPTH} deep.",
                 "compute some Funcs at the root.",

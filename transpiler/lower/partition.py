@@ -109,7 +109,7 @@ def find_interior(loop: For) -> Interior:
 
 
 def edges(loop: For, first: Node, last: Node) -> Body:
-    """The loop without the iterations from `first` to `last`. There are none such if `last` is `first - 1`."""
+    """The loop without the iterations from `first` to `last`. If there are none, `last` is `first - 1`."""
     variable = loop.variable
     own = Variable(variable.name, INDEX, (variable.lo, variable.hi), variable.owner)
     rest = replace(

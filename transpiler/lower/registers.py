@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
@@ -18,6 +19,7 @@ from ..ir.stmt import (
     For,
     Let,
     LoopKind,
+    Stmt,
     Store,
     VectorStore,
     base_pointer,
@@ -30,7 +32,7 @@ from ..ir.stmt import (
     when,
     written_by,
 )
-from ..ir.traverse import Rewriter, postorder, substitution
+from ..ir.traverse import Rewriter, find, postorder, substitution
 from ..ir.types import INDEX
 
 _LOADS = (op.LOAD, op.VECTOR_LOAD)
@@ -114,7 +116,7 @@ class _Cells:
         element = self.pointer.source.element.bytes if self.pointer.source else value.type.bytes
         self.dtype = value.type
         self.offsets = list(dict.fromkeys(at for at, _, _ in accesses))
-        apart = all((b - a) * element >= size for a, b in zip(starts, starts[1:], strict=False))
+        apart = all((b - a) * element >= size for a, b in pairwise(starts))
         return (
             apart
             and size == value.type.bytes
@@ -240,11 +242,7 @@ def _merge_stores(body: Body) -> Body:
             run = {}
         else:
             pointer = base_pointer(stmt.pointer)
-            own = [
-                n
-                for n in postorder([stmt.value], lambda n, p=pointer: p in n.free)
-                if n.op in _LOADS and n.args[0] is pointer
-            ]  # type: ignore[misc]
+            own = [load for load in find([stmt.value], *_LOADS) if load.args[0] is pointer]
             same_array = isinstance(previous, Store) and previous.pointer is stmt.pointer
             if not same_array or not all(index.sub(offset, stmt.offset).is_const for offset in list(run)[:1]):
                 run = {}

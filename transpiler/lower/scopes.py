@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from ..analysis.intervals import Interval
 from ..ir.node import Node
 from ..ir.stmt import Body
-from .graph import Producer, StageBody
+from .buffers import BufferArgument
+from .graph import Producer, Source, StageBody
 from .layout import Layout
 from .loops import LoopPlan, PlannedLoop
 
@@ -58,10 +59,13 @@ class Instance:
     def innermost(self) -> Scope:
         return self.scopes[-1]
 
+    def layouts(self, source: Source) -> list[Layout]:
+        return [source.layout] if isinstance(source, BufferArgument) else self.sources[source].layouts
+
 
 @dataclass(eq=False)
 class Realization:
-    """One place where a Func is computed. `region` is what each visit computes, and `needed` what it must hold."""
+    """One place where a Func is computed. Each visit computes `region`, and must then hold `needed`."""
 
     producer: Producer
     scope: Scope

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
+from itertools import pairwise
 
 from ..errors import HalideError
 from ..ir import build, index
@@ -80,7 +81,7 @@ def lay_out(realization: Realization, regions: Regions) -> None:
         )
     strides: list[Node] = [index.ONE] * producer.rank
     order = schedule.storage_order
-    for inner, d in zip(order, order[1:], strict=False):
+    for inner, d in pairwise(order):
         strides[d] = saturating_product(strides[inner], extents[inner])
         if not strides[d].is_const:
             variable = Variable(f"{producer.name}_stride{d}", INDEX, (0, min(strides[d].hi, 1 << 48)))

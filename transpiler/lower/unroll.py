@@ -134,7 +134,7 @@ class _Unroller:
         if not (margins := self._untested(body, with_vectors=is_tile)):
             return None
         full = build.all_of(map(at_least_zero, margins))
-        return when(full, *self._both(body, margins, loops, in_vector), guarded=False)
+        return when(full, *self._both(body, margins, loops, in_vector))
 
     def _peeled(self, loop: For, loops: frozenset[Variable], in_vector: bool) -> Body | None:
         """A reduction's full steps get a loop of their own, which can keep its totals in registers."""
@@ -145,7 +145,7 @@ class _Unroller:
         fast, slow = self._both(loop.body, list(ends), loops | {loop.variable}, in_vector)
         last = index.minimum(loop.hi, *ends.values())
         rest = replace(loop, lo=index.maximum(loop.lo, index.shifted(last, 1)), body=slow)
-        return [replace(loop, hi=last, body=fast), *instantiate([rest], {})]
+        return [replace(loop, hi=last, body=fast, guarded=True), *instantiate([rest], {})]
 
     def _loop(self, loop: For, loops: frozenset[Variable], in_vector: bool) -> Body:
         extent = index.extent(loop.lo, loop.hi)

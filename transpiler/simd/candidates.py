@@ -70,7 +70,7 @@ class Row:
         return narrowed(self.body, narrower), narrower.addresses.conditions
 
     def cheapest(self, lanes: int, period: int) -> Candidate:
-        """Tries each way of dealing lanes to wider registers, with and without instructions that add products."""
+        """Tries each way of dealing lanes to wider registers, with and without sums of products."""
         isa, reduction, narrowest = self._isa, self._reduction, min(self.widths)
         patterns = Patterns(self._variable, lanes, period, self._varying)
         deals = any(

@@ -19,7 +19,7 @@ def divide(value: Node, divisor: int) -> Node:
         ).node
     if value.lo >= 0:
         return _unsigned(x.to(dtype.unsigned), divisor).to(dtype).node
-    # The complement of a negative value is not negative, and its quotient is the complement of the one wanted.
+    # A negative value's complement is not negative, and its quotient is the complement of the one wanted.
     sign = x >> dtype.bits - 1
     magnitude = Term(build.assume((x ^ sign).node, 0, max(value.hi, -value.lo - 1)))
     return (_unsigned(magnitude.to(dtype.unsigned), divisor).to(dtype) ^ sign).node

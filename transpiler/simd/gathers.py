@@ -1,4 +1,4 @@
-"""Loads at computed places: from a table held in registers, plane by plane, or from a short span of memory."""
+"""Loads at computed places: from a table in registers, plane by plane, or from a short span."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Gathers:
-    """Loads that share their lanes' positions are done together; `pending` are those of the current statement."""
+    """Loads that share their lanes' positions are done together. `pending` are the statement's."""
 
     def __init__(self, selector: Selector, pending: list[Node]) -> None:
         self._select, self._isa = selector, selector.isa
@@ -62,7 +62,7 @@ class Gathers:
             else where.to(lanes) & permute.length - 1
         )
         name = base_pointer(pointer).name
-        options = [
+        options: list[Node] = [
             select.bind(
                 element,
                 [

@@ -110,7 +110,7 @@ class InstructionSet(abc.ABC):
 
     @abc.abstractmethod
     def pair_types(self, bits: int) -> tuple[DType, DType] | None:
-        """The value and weight types of an instruction that adds adjacent products into lanes of this width."""
+        """The types of the values and weights for a PAIR_SUM into lanes of this width."""
 
     @abc.abstractmethod
     def zip(self, a: Node, b: Node, dtype: DType, split: Split | None, bits: int) -> list[Node] | None:

@@ -46,7 +46,7 @@ class LaneLoop:
         return build.lt(build.const(stored.type, 0), value) if node.type is BOOL else value
 
     def scalars(self, roots: Sequence[Node]) -> list[Node]:
-        """The expressions for this lane. Only their own operations, coordinates and plain loads are scalar."""
+        """The expressions for this lane. Their operands come from vectors, bar coordinates and loads."""
         select, variable = self._select, self._select.patterns.variable
         values: dict[Node, Node] = {variable: index.add(variable, self.lane)}
         pending, seen = list(roots), set[Node]()

@@ -52,7 +52,7 @@ def deal(lanes: list[int], split: Split, per_block: int) -> tuple[list[int], lis
 
 
 def period_of(roots: list[Node], variable: Variable) -> int:
-    """A power of two such that, from a multiple of it, the divisions of the variable follow a fixed pattern."""
+    """A power of two from whose multiples the divisions of the variable follow a fixed pattern."""
     period = 1
     for node in postorder(roots, lambda n: variable in n.free):
         if node.type is INDEX and node.op in (op.DIV, op.MOD) and node.args[1].is_const:

@@ -14,7 +14,7 @@ class _Inexact(Exception):
 
 
 class Positions:
-    """With `exact`, it refuses wherever an int32 could overflow: an address must be the one that was checked."""
+    """With `exact` it refuses where an int32 could overflow: an address must be the one checked."""
 
     def __init__(self, is_leaf: Callable[[Node], bool], exact: bool) -> None:
         self._is_leaf, self._exact = is_leaf, exact

@@ -1,4 +1,4 @@
-"""A vectorised reduction into one element: each lane keeps a partial result, and they are combined at the end."""
+"""A vectorised reduction into one element. Each lane keeps a partial result, to be combined at the end."""
 
 from __future__ import annotations
 

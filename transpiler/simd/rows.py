@@ -81,14 +81,15 @@ class Vectorizer:
         for candidate in candidates:
             start = index.shifted(done, 1)
             enough, vectors, covered = _cover(loop, candidate, start, last)
+            guarded = loop.guarded or bool(candidate.conditions)
             if len(candidates) == 1 and first is loop.lo and covered is loop.hi:
-                return when(enough, vectors, edges(scalar, first, done), guarded=loop.guarded)
-            result += when(enough, instantiate(vectors, {}) if result else vectors, guarded=loop.guarded)
+                return when(enough, vectors, edges(scalar, first, done), guarded=guarded)
+            result += when(enough, instantiate(vectors, {}) if result else vectors, guarded=guarded)
             done = build.select(enough, covered, done).called(f"{name}_done")
         return result + edges(scalar, first, done)
 
     def _lane_counts(self, loop: For, most: int, widths: set[int]) -> list[int]:
-        """The lanes that suit the registers, and then, for short rows, any fewer that the schedule asked for."""
+        """The lanes that suit the registers, then for short rows any fewer that the schedule asked for."""
         isa = self.isa
         asked = max(
             min(_floor_power(loop.width), isa.most_bits * _MOST_REGISTERS // max(widths)), _LEAST_LANES
@@ -101,7 +102,7 @@ class Vectorizer:
         exact = most & -most
         fills = exact * max(widths) * 2 >= isa.most_bits or not loop.repeatable
         return [
-            min(lanes, exact) if fills and _LEAST_LANES <= exact and most <= exact * _MOST_COPIES else lanes
+            min(lanes, exact) if fills and exact >= _LEAST_LANES and most <= exact * _MOST_COPIES else lanes
         ]
 
 

@@ -168,13 +168,13 @@ class VectorBody:
             return None
         sources = [register for store in stores for register in select(store.value)]
         pointer, order = base_pointer(stores[0].pointer), [picks[i] for i in sorted(picks)]
-        held: Body = []
+        reads: Body = []
         # Where one register holds old values that another's store replaces, all are read first.
         if len(sources) > 1 and order != sorted(order) and any(pointer in source.free for source in sources):
             fresh = [Variable(f"{pointer.name}_new", source.type) for source in sources]
-            held, sources = [*map(Let, fresh, sources)], [*fresh]
+            reads, sources = [*map(Let, fresh, sources)], [*fresh]
         written = select.isa.store(Window(stores[0].pointer, base, element, least, most), sources, order)
-        return None if written is None else held + written
+        return None if written is None else reads + written
 
     def _scattered(self, stores: list[Store]) -> Body:
         select = self._select

@@ -1,4 +1,4 @@
-"""Picking lanes by computed positions on x86. Its gather instructions are slower than these, or than a loop."""
+"""Picking lanes by computed positions on x86. These beat its gather instructions, as a loop often does."""
 
 from __future__ import annotations
 

@@ -154,15 +154,15 @@ def load_widened(window: Window, offsets: Sequence[int], result: DType, bits: in
     if _is_run(offsets, ratio):
         # The elements already lie in the right slots, at the bottom or the top.
         size, spare = len(offsets) * result.bytes, result.bits - element.bits
-        if offsets[0] - ratio + 1 >= window.least and (
-            element.signed
-            or (offsets[0] - window.least) % ratio == ratio - 1
-            or offsets[-1] + ratio - 1 > window.most
-        ):
-            if not element.signed or result.bits < 64:
-                whole_slots = read(window, offsets[0] - ratio + 1, size)
-                return same(f"sr{'a' if element.signed else 'l'}i_{suffix(result)}", whole_slots, spare)
-        if offsets[-1] + ratio - 1 <= window.most and not element.signed:
+        has_room_below, has_room_above = (
+            offsets[0] - ratio + 1 >= window.least,
+            offsets[-1] + ratio - 1 <= window.most,
+        )
+        is_top = (offsets[0] - window.least) % ratio == ratio - 1
+        if has_room_below and (result.bits < 64 if element.signed else is_top or not has_room_above):
+            whole_slots = read(window, offsets[0] - ratio + 1, size)
+            return same(f"sr{'a' if element.signed else 'l'}i_{suffix(result)}", whole_slots, spare)
+        if has_room_above and not element.signed:
             whole_slots = read(window, offsets[0], size)
             return same(
                 f"and_{whole(whole_slots.type)}", whole_slots, splat(result.bits, int(element.hi), bits)

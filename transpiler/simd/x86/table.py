@@ -36,7 +36,7 @@ INTEGERS = (*BYTES, *WORDS, *DWORDS, *QWORDS)
 
 @dataclass(frozen=True)
 class Row:
-    """`emit` is a function, or an intrinsic's name in which {s} is the lanes' suffix and {u} that with sign."""
+    """`emit` is a function, or an intrinsic's name with {s} for the lanes' suffix or {u} for it with sign."""
 
     name: str
     types: tuple[DType, ...]
