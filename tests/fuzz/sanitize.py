@@ -11,19 +11,17 @@ import numpy as np
 
 from .harness import Storage
 
+# Unoptimised code keeps every access for the sanitizers to see, and builds in half the time.
 FLAGS = (
-    *("-std=c99", "-O1", "-march=native", "-fopenmp", "-Wall", "-Wextra", "-Werror"),
+    *("-std=c99", "-O0", "-pipe", "-march=native", "-fopenmp", "-Wall", "-Wextra", "-Werror"),
     *("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"),
 )
 _TYPE_CODES = {"i": 0, "u": 1, "b": 1, "f": 2}
 _SHIM = """\
-#include <stdbool.h>
+#include "fuzzed.c"
 #include <stdlib.h>
-#include "fuzzed.h"
 
 int call_pipeline(void **args, int own_scratch) {{
-    (void)own_scratch;
-#if {has_scratch}
     if (own_scratch) {{
         size_t size = fuzzed_scratch_size({arguments});
         void *scratch = malloc(size);
@@ -31,7 +29,6 @@ int call_pipeline(void **args, int own_scratch) {{
         free(scratch);
         return status;
     }}
-#endif
     return fuzzed({arguments});
 }}
 """
@@ -119,18 +116,15 @@ def _request(arguments, run, storages):
 
 def _build(pipeline, arguments, run, target, compiler, shared, folder):
     pipeline.compile_to_c(str(folder / "fuzzed.c"), list(arguments.values()), "fuzzed", target)
-    pipeline.compile_to_header(str(folder / "fuzzed.h"), list(arguments.values()), "fuzzed", target)
     casts = [f"*({_c_type(a.type())} *)" if name in run["params"] else "" for name, a in arguments.items()]
     casts += [""] * len(run["outputs"])
     shim = _SHIM.format(
         arguments=", ".join(f"{cast}args[{i}]" for i, cast in enumerate(casts)),
-        has_scratch=int("fuzzed_with_scratch" in (folder / "fuzzed.h").read_text()),
     )
     (folder / "shim.c").write_text(shim)
     driver = _built_once(compiler, shared / "driver.o", "-c", Path(__file__).with_name("driver.c"))
-    extra = _intrinsics_flags(compiler, shared) if "immintrin.h" in (folder / "fuzzed.c").read_text() else ()
-    _compile(compiler, *extra, "-c", "fuzzed.c", cwd=folder)
-    _compile(compiler, "shim.c", "fuzzed.o", driver, "-lm", "-o", "program", cwd=folder)
+    extra = _intrinsics_flags(compiler, shared) if "mmintrin.h" in (folder / "fuzzed.c").read_text() else ()
+    _compile(compiler, *extra, "shim.c", driver, "-lm", "-o", "program", cwd=folder)
     return folder / "program"
 
 
