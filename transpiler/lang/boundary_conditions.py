@@ -38,9 +38,15 @@ def _prepare(name: str, source: Any, bounds: Any) -> tuple[list[Var], _Bounds]:
         bounds = extent_of(OutputImageParam(parameter_of(source)) if isinstance(source, Buffer) else source)
     rank, given = source.dimensions(), ranges(bounds, f"The bounds for {name}")
     if len(given) > rank:
-        raise HalideError(f"{name} got bounds for {len(given)} dimensions, but {source.name()} has {rank}.")
+        raise HalideError(
+            f"{name} got bounds for {len(given)} dimensions, but {source.name()} has {rank}.",
+            "give at most one (min, extent) for each dimension.",
+        )
     if any((least is None) != (extent is None) for least, extent in given):
-        raise HalideError(f"{name} needs both the min and the extent of a dimension, or neither.")
+        raise HalideError(
+            f"{name} needs both the min and the extent of a dimension, or neither.",
+            "write (hl.Expr(), hl.Expr()) for a dimension that has no bounds.",
+        )
     pairs: _Bounds = [(Term(least), Term(extent)) if least and extent else None for least, extent in given]
     args = source.args() if isinstance(source, Func) else [Var.of(v) for v in implicit_variables(rank)]
     return args, pairs + [None] * (rank - len(pairs))
@@ -117,7 +123,10 @@ def constant_exterior(f: Any, exterior: ExprLike, bounds: Any = None) -> Func:
     inside = _remapped("constant_exterior", f, bounds, _clamped)[args]
     fills = list(exterior) if is_tuple(exterior) else [exterior]
     if len(fills) != inside.size():
-        raise HalideError(f"constant_exterior got {len(fills)} exterior values for {inside.size()} elements.")
+        raise HalideError(
+            f"constant_exterior got {len(fills)} exterior values for {inside.size()} elements.",
+            "give one for each element of the tuple.",
+        )
     result = Func("constant_exterior")
     result[args] = [
         select(wrap(outside), fill, likely(value)) for fill, value in zip(fills, inside, strict=True)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..errors import HalideError
 from ..ir import build, op
@@ -25,7 +25,7 @@ def coordinates(key: Any, name: str, rank: int | None) -> tuple[Node, ...]:
     parts = key if isinstance(key, (tuple, list, RDom)) else (key,)
     args = [integer(part, f"Coordinate {i} of {name}") for i, part in enumerate(parts)]
     if args.count(PLACEHOLDER) > 1:
-        raise HalideError(f"hl._ may stand only once among the coordinates of {name}.")
+        raise HalideError(f"hl._ may stand only once among the coordinates of {name}.", "name the others.")
     if rank is not None and PLACEHOLDER in args:
         at = args.index(PLACEHOLDER)
         args[at : at + 1] = implicit_variables(max(rank - len(args) + 1, 0))
@@ -63,21 +63,26 @@ def call_buffer(buffer: Buffer, key: Any) -> Expr:
     return call_parameter(parameter_of(buffer), key)
 
 
-class _FirstUpdate:
+def _undefined(function: Function) -> HalideError:
+    return HalideError(
+        f"Func {function.name} is used before it has a definition.", "define it before using it."
+    )
+
+
+class _FirstUpdate(Operators):
     """`f[x] += e` before `f` has a definition, which assignment then starts from the operator's identity."""
 
     def __init__(self, target: FuncRef, name: str, value: ExprLike) -> None:
         self.target, self.name, self.value = target, name, value
 
+    def _node(self) -> Node:
+        raise _undefined(self.target.function)
 
-def _or_first_update(name: str, method: Any) -> Any:
+
+def _or_first_update(name: str, method: Callable[..., Expr]) -> Any:
     return lambda self, other: (
-        method(self, other) if self.function.defined else _start(self, name, method, other)
+        method(self, other) if self.function.dtypes else _FirstUpdate(self, name, other)
     )
-
-
-def _start(reference: FuncRef, name: str, method: Any, other: ExprLike) -> Any:
-    return method(reference, other) if reference.function.dtypes else _FirstUpdate(reference, name, other)
 
 
 class FuncRef(Operators):
@@ -96,9 +101,7 @@ class FuncRef(Operators):
 
     def size(self) -> int:
         if self.function.dtypes is None:
-            raise HalideError(
-                f"Func {self.function.name} is used before it has a definition.", "define it before using it."
-            )
+            raise _undefined(self.function)
         return len(self.function.dtypes)
 
     __len__ = size
@@ -106,7 +109,7 @@ class FuncRef(Operators):
     def _node(self) -> Node:
         if self.size() != 1:
             raise HalideError(
-                f"Func {self.function.name} gives a tuple of {self.size()} values, but one value is needed here.",
+                f"Func {self.function.name} gives a tuple of {self.size()} values, but one is needed here.",
                 f"pick an element, as in {self.function.name}[x, y][0].",
             )
         return self.function.call(self.args)
@@ -114,9 +117,16 @@ class FuncRef(Operators):
     def __getitem__(self, element: int) -> FuncTupleElementRef:
         if not isinstance(element, int) or not 0 <= element < self.size():
             raise HalideError(
-                f"Func {self.function.name} gives {self.size()} values, so has no element {element!r}."
+                f"Func {self.function.name} gives {self.size()} values, so has no element {element!r}.",
+                "number the elements with Python ints from 0; to choose one at run time use hl.mux.",
             )
         return FuncTupleElementRef(self, element)
+
+    def __setitem__(self, element: int, value: object) -> NoReturn:
+        raise HalideError(
+            f"One element of Func {self.function.name} cannot be assigned to.",
+            "assign the whole tuple, with hl.undef(type) for the elements that stay as they are.",
+        )
 
     def __iter__(self) -> Iterator[FuncTupleElementRef]:
         return (self[i] for i in range(self.size()))
@@ -155,15 +165,13 @@ def is_tuple(value: object) -> bool:
 
 def assign(function: Function, key: Any, value: Any) -> None:
     """`function[key] = value`."""
-    if isinstance(key, FuncRef) and key.function is function:
-        key = [wrap(arg) for arg in key.args]
     args = coordinates(key, function.name, function.rank)
     if isinstance(value, _FirstUpdate):
         _assign_first_update(function, args, value)
         return
     parts = list(value) if is_tuple(value) else [value]
     if not parts:
-        raise HalideError(f"Func {function.name} cannot be defined as an empty tuple.")
+        raise HalideError(f"Func {function.name} cannot be defined as an empty tuple.", "give it a value.")
     declared = (
         function.dtypes if function.dtypes and len(function.dtypes) == len(parts) else [I32] * len(parts)
     )
@@ -197,7 +205,7 @@ def _define_everywhere(function: Function, args: tuple[Node, ...], value: Node) 
 
 def _assign_first_update(function: Function, args: tuple[Node, ...], update: _FirstUpdate) -> None:
     if update.target.function is not function:
-        update.target.size()  # Says that it is undefined.
+        raise _undefined(update.target.function)
     incoming = to_node(update.value)
     args = _with_implicit(args, (incoming,))
     _define_everywhere(function, args, _identity(update.name, incoming))

@@ -12,7 +12,8 @@ from ..ir.stmt import message
 from ..ir.term import Term
 from ..ir.types import BOOL, F32, I32, U32, DType
 from ..target import TargetArch, TargetFeature, TargetOS
-from .expr import Expr, ExprLike, condition, integer, to_node, wrap
+from .expr import Expr, ExprLike, as_condition, to_node, wrap
+from .spelling import member
 from .types import Type, value_type
 
 _draws = itertools.count()
@@ -24,13 +25,13 @@ def spaced_message(parts: tuple[Any, ...]) -> tuple[tuple[str, ...], tuple[Node,
     return message(*[piece for word in words for piece in (" ", word)][1:])
 
 
-def print_when(when: ExprLike, *values: Any) -> Expr:
-    """The first value. Wherever it is computed and the condition holds, all the values and text are printed."""
+def print_when(condition: ExprLike, *values: Any) -> Expr:
+    """The first value. Where it is computed and the condition holds, all the arguments are printed."""
     first = next((value for value in values if not isinstance(value, str)), None)
     if first is None:
         raise HalideError("print needs a value to return.", "pass an Expr, then any text and further values.")
     node, (pieces, shown) = to_node(first), spaced_message(values)
-    return wrap(make(op.PRINT, node.type, (node, condition(when, "print_when"), *shown), pieces))
+    return wrap(make(op.PRINT, node.type, (node, as_condition(condition, "print_when"), *shown), pieces))
 
 
 def print(*values: Any) -> Expr:
@@ -38,14 +39,14 @@ def print(*values: Any) -> Expr:
     return print_when(True, *values)
 
 
-def require(holds: ExprLike, value: ExprLike, *explanation: Any) -> Expr:
+def require(condition: ExprLike, value: ExprLike, *explanation: Any) -> Expr:
     """The value. If the condition is false where it is computed, the pipeline fails with the explanation."""
     node, (pieces, shown) = to_node(value), spaced_message(explanation)
-    return wrap(make(op.REQUIRE, node.type, (node, condition(holds, "require"), *shown), pieces))
+    return wrap(make(op.REQUIRE, node.type, (node, as_condition(condition, "require"), *shown), pieces))
 
 
 def _draw(seed: ExprLike) -> Term:
-    seeds = () if seed is None else (integer(wrap(build.cast(I32, to_node(seed))), "A seed"),)
+    seeds = () if seed is None else (build.cast(I32, to_node(seed)),)
     return Term(make(op.RANDOM, U32, seeds, next(_draws)))
 
 
@@ -70,17 +71,17 @@ def _query(dtype: DType, question: str, subject: Any = None) -> Expr:
 
 def target_arch_is(arch: TargetArch) -> Expr:
     """Whether the pipeline is compiled for this architecture."""
-    return _query(BOOL, "arch", TargetArch(arch))
+    return _query(BOOL, "arch", member(TargetArch, arch))
 
 
 def target_os_is(system: TargetOS) -> Expr:
     """Whether the pipeline is compiled for this operating system."""
-    return _query(BOOL, "os", TargetOS(system))
+    return _query(BOOL, "os", member(TargetOS, system))
 
 
 def target_has_feature(feature: TargetFeature) -> Expr:
     """Whether the pipeline is compiled with this feature."""
-    return _query(BOOL, "feature", TargetFeature(feature))
+    return _query(BOOL, "feature", member(TargetFeature, feature))
 
 
 def target_bits() -> Expr:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -67,7 +67,15 @@ def shift_operands(a: ExprLike, b: ExprLike) -> tuple[Term, Term]:
 
 
 def _shift(name: str) -> Callable[[Any, Any], Node]:
-    return lambda a, b: shift(name, *shift_operands(a, b)).node
+    def apply(a: ExprLike, b: ExprLike) -> Node:
+        value, count = to_node(a), to_node(b)
+        if not (value.type.is_float and count.type.is_integer):
+            return shift(name, *shift_operands(a, b)).node
+        two = build.const(value.type, 2)
+        scale = power(wrap(two), wrap(count))
+        return build.mul(value, scale) if name == op.SHL else build.div(value, scale)
+
+    return apply
 
 
 def as_float(node: Node) -> Node:
@@ -124,19 +132,58 @@ class Operators:
     def __neg__(self) -> Expr:
         return wrap(build.negate(self._node()))
 
+    def __pos__(self) -> Expr:
+        return wrap(self._node())
+
+    def __abs__(self) -> Expr:
+        return wrap(build.absolute(self._node()))
+
+    def __index__(self) -> NoReturn:
+        raise ExprAsNumberError(
+            f"{self._node()!r} has no Python value until the pipeline runs.",
+            "use hl.cast, hl.sqrt and so on instead of int(), float() and the math module; an RDom instead "
+            "of range(); and hl.mux or a Buffer instead of indexing a list.",
+        )
+
+    def __round__(self, digits: object = None) -> NoReturn:
+        raise ExprAsNumberError(f"Python's round() cannot round {self._node()!r}.", "use hl.round.")
+
     def __invert__(self) -> Expr:
         node = self._node()
         if node.type.is_float:
-            raise HalideError(f"~ needs an integer or a bool, not {node.type}.")
+            raise HalideError(f"~ needs an integer or a bool, not {node.type}.", "cast or compare it first.")
         return wrap(build.logical_not(node))
 
     def logical_not(self) -> Expr:
         """The opposite of a condition."""
-        return wrap(build.logical_not(condition(self, "logical_not")))
+        return wrap(build.logical_not(as_condition(self, "logical_not")))
 
 
 class ExprAsBoolError(HalideError, ValueError):
     """Python asked whether an Expr is true."""
+
+
+class ExprAsNumberError(HalideError, TypeError):
+    """Python asked for the number that an Expr stands for."""
+
+
+class Indexed:
+    """A Func or an ImageParam, which has a value only at coordinates."""
+
+    __iter__ = None  # Python would otherwise index it with 0, 1, 2 and so on for ever.
+
+    def name(self) -> str:
+        raise NotImplementedError
+
+    def _needs_coordinates(self, *args: object) -> NoReturn:
+        raise HalideError(
+            f"{type(self).__name__} {self.name()} has values only at coordinates.",
+            f"index it with square brackets, as in {self.name()}[x, y].",
+        )
+
+    __call__ = __neg__ = __lt__ = __le__ = __gt__ = __ge__ = _needs_coordinates
+    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _needs_coordinates
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _needs_coordinates
 
 
 class Expr(Operators):
@@ -203,6 +250,10 @@ def to_node(value: ExprLike) -> Node:
         "Buffer": "index it with coordinates, as in buffer[x, y].",
         "ndarray": "wrap it in hl.Buffer and index that with coordinates.",
         "tuple": "take one element of it.",
+        "Tuple": "take one element of it.",
+        "list": "pick from it with hl.mux, or make a Buffer of it.",
+        "slice": "use a Var to cover a whole dimension, or an RDom for a part of it.",
+        "NoneType": "check that the Python function that makes this value returns it.",
     }
     raise HalideError(f"Expected an Expr or a number, but got a {kind}.", fixes.get(kind, ""))
 
@@ -222,13 +273,13 @@ def loose_operands(*values: ExprLike) -> list[Node]:
 
 
 def operands(a: ExprLike, b: ExprLike, wide_literals: bool = False) -> list[Node]:
-    """The operands of an operator, where a Python int takes the other one's type."""
+    """The operands of an operator, where a Python int that fits an int32 takes the other one's type."""
     nodes = loose_operands(a, b)
     for i, value in enumerate((a, b)):
         other = nodes[1 - i].type
         if type(value) not in (int, bool) or other.is_float:
             continue
-        if other.lo <= value <= other.hi and (wide_literals or nodes[i].type.bits <= 32 or other.bits == 64):
+        if other.lo <= value <= other.hi and (wide_literals or nodes[i].type.bits <= 32):
             nodes[i] = build.const(other, value)
         elif nodes[i].type is I32:
             raise HalideError(
@@ -240,7 +291,7 @@ def operands(a: ExprLike, b: ExprLike, wide_literals: bool = False) -> list[Node
 
 def common_type(a: DType, b: DType) -> DType:
     if HANDLE in (a, b):
-        raise HalideError("A handle can only be passed on; it has no arithmetic.")
+        raise HalideError("A handle has no arithmetic.", "pass it on to a C function.")
     if a.is_float or b.is_float:
         return a if not b.is_float or (a.is_float and a.bits > b.bits) else b
     return dtype("int" if a.signed or b.signed else "uint", max(a.bits, b.bits))
@@ -251,7 +302,7 @@ def matched(a: Node, b: Node) -> tuple[Node, Node]:
     return build.cast(common, a), build.cast(common, b)
 
 
-def condition(value: ExprLike, user: str) -> Node:
+def as_condition(value: ExprLike, user: str) -> Node:
     node = to_node(value)
     if node.type is not BOOL:
         raise HalideError(

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import enum
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pycparser import c_ast, c_parser
+from pycparser import c_ast, c_parser  # type: ignore[import-untyped]
 
-from ..errors import HalideError
+from ..errors import HalideError, user_location
 from ..ir import build
 from ..ir.cfunction import CFunction
 from ..ir.node import Node
@@ -17,11 +18,14 @@ from ..ir.types import BOOL, DESCRIPTOR, F32, F64, HANDLE, I8, I16, I32, I64, U8
 from ..program import revision
 from ..program.directives import require_invariant
 from ..program.function import ExternDefinition, Function
-from ..program.parameter import BufferParameter
+from ..program.parameter import MAX_DIMENSIONS, BufferParameter
+from ..target import DeviceAPI
 from .buffer import Buffer
 from .calls import parameter_of
 from .expr import Expr, ExprLike, beside, to_node, wrap
 from .params import ImageParam
+from .spelling import as_list, in_order
+from .stage import Scheduling, function_of
 from .types import value_type
 from .variables import implicit_variables, loop_variable
 
@@ -33,9 +37,23 @@ _KNOWN_TYPEDEFS = "".join(
     if name.endswith("_t") or name in ("bool", "FILE")
 )
 _NOT_FOR_THE_PARSER = re.compile(
-    r"""//(?:\\\n|[^\n])*|/\*.*?\*/|^[ \t]*#(?:\\\n|[^\n])*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)|\b__(?:restrict|inline)(?:__)?\b""",
-    re.DOTALL | re.MULTILINE,
+    r"""
+      //(?:\\\n|[^\n])* | /\*.*?\*/                     # comments
+    | ^[ \t]*\#(?:/\*.*?\*/|\\\n|[^\n])*                # preprocessor lines
+    | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*'             # literals, which may hold braces
+    | __attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)
+    | \b__(?:restrict|inline)(?:__)?\b
+    """,
+    re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
+
+
+class NameMangling(enum.Enum):
+    """How an extern function is named for the linker. Only C's way is supported."""
+
+    Default = 0
+    C = 1
+    CPlusPlus = 2
 
 
 def _normalized(source: str) -> str:
@@ -49,7 +67,8 @@ def _outline(source: str) -> str:
     plain = _NOT_FOR_THE_PARSER.sub(
         lambda m: ("0" if m[0][0] in "\"'" else " ") + "\n" * m[0].count("\n"), source
     )
-    kept, depth, in_body = [], 0, False
+    kept: list[str] = []
+    depth, in_body = 0, False
     for token in re.split(r"([{}])", plain):
         if token == "{" and not depth:
             in_body = "".join(kept[-1:]).rstrip().endswith(")")
@@ -63,7 +82,26 @@ def _outline(source: str) -> str:
 class _Signature:
     result: DType | None
     parameters: list[DType | None]
-    is_defined: bool
+
+
+def _type_words(declarator: Any) -> list[str]:
+    """The words that name a type which is not a pointer, or a struct's tag."""
+    if not isinstance(declarator, c_ast.TypeDecl):
+        return []
+    return list(getattr(declarator.type, "names", None) or [declarator.type.name])
+
+
+def _dtype(declarator: Any, typedefs: dict[str, DType | None]) -> DType | None:
+    if isinstance(declarator, (c_ast.PtrDecl, c_ast.ArrayDecl)):
+        return DESCRIPTOR if _type_words(declarator.type) == ["halide_buffer_t"] else HANDLE
+    words = _type_words(declarator)
+    if len(words) == 1 and words[0] in typedefs:
+        return typedefs[words[0]]
+    # A plain char is signed on some targets and unsigned on others.
+    if words in ([], ["char"]) or not set(words) <= {"signed", "unsigned", "char", "short", "int", "long"}:
+        return None
+    signed = I8 if "char" in words else I16 if "short" in words else I64 if "long" in words else I32
+    return signed.unsigned if "unsigned" in words else signed
 
 
 def _signatures(source: str) -> dict[str, _Signature]:
@@ -73,49 +111,26 @@ def _signatures(source: str) -> dict[str, _Signature]:
         raise HalideError(
             f"The C source could not be read: {error}", "declare its functions in plain C99, without macros."
         ) from None
-    named: dict[str, DType | None] = dict(_NAMED)
-
-    def dtype(node: Any) -> DType | None:
-        if isinstance(node, (c_ast.PtrDecl, c_ast.ArrayDecl)):
-            pointee = getattr(node.type, "type", None)
-            names = getattr(pointee, "names", [getattr(pointee, "name", "")])
-            return DESCRIPTOR if "halide_buffer_t" in names else HANDLE
-        words = getattr(getattr(node, "type", None), "names", ["struct"])
-        if len(words) == 1 and words[0] in named:
-            return named[words[0]]
-        if not set(words) <= {"signed", "unsigned", "char", "short", "int", "long"} or words == ["char"]:
-            return None
-        signed = I8 if "char" in words else I16 if "short" in words else I64 if "long" in words else I32
-        return signed.unsigned if "unsigned" in words else signed
-
+    typedefs: dict[str, DType | None] = dict(_NAMED)
     found = {}
     for item in unit.ext:
         declared = item.decl if isinstance(item, c_ast.FuncDef) else item
         if isinstance(item, c_ast.Typedef):
-            named.setdefault(item.name, dtype(item.type))
+            typedefs.setdefault(item.name, _dtype(item.type, typedefs))
         elif isinstance(getattr(declared, "type", None), c_ast.FuncDecl):
-            listed = declared.type.args.params if declared.type.args else []
-            listed = [
-                p
-                for p in listed
-                if getattr(getattr(getattr(p, "type", None), "type", None), "names", None) != ["void"]
-                or not isinstance(p.type, c_ast.TypeDecl)
-            ]
-            found[declared.name] = _Signature(
-                dtype(declared.type.type),
-                [dtype(getattr(p, "type", None)) for p in listed],
-                item is not declared,
-            )
+            listed = [getattr(p, "type", None) for p in declared.type.args or ()]
+            parameters = [_dtype(p, typedefs) for p in listed if _type_words(p) != ["void"]]
+            found[declared.name] = _Signature(_dtype(declared.type.type, typedefs), parameters)
     return found
 
 
 def _signature(source: str, name: str | None) -> tuple[str, _Signature]:
     found = _signatures(source)
-    if not found or (name is not None and name not in found):
-        raise HalideError(
-            f"The C source has no function{f' named {name}' * bool(name)}. It has: {', '.join(found) or 'none'}."
-        )
+    if not found:
+        raise HalideError("The C source has no function.", "pass the text of one, or its declaration.")
     name = name or list(found)[-1]
+    if name not in found:
+        raise HalideError(f"The C source has no function named {name}.", f"use one of {', '.join(found)}.")
     if name.startswith("tp_"):
         raise HalideError(
             f"The C function {name} starts with tp_, which the emitted C keeps for itself.", "rename it."
@@ -147,21 +162,30 @@ class ExternFunction:
         function = self._function
         if len(args) != len(function.parameters):
             raise HalideError(
-                f"The C function {function.name} takes {len(function.parameters)} arguments, but got {len(args)}."
+                f"The C function {function.name} takes {len(function.parameters)} arguments, "
+                f"but got {len(args)}.",
+                f"pass values of {', '.join(map(str, function.parameters)) or 'nothing'}.",
             )
         nodes = [beside(arg, dtype) for arg, dtype in zip(args, function.parameters, strict=True)]
         for position, (node, dtype) in enumerate(zip(nodes, function.parameters, strict=True)):
-            exact = (
-                build.represents(dtype, node.value)
-                if node.is_const
-                else dtype.is_float or (not node.type.is_float and node.fits(dtype))
-            )
-            if (node.type is HANDLE) != (dtype is HANDLE) or not (exact or dtype.is_float):
+            if not _may_pass(node, dtype):
                 raise HalideError(
-                    f"Argument {position} of the C function {function.name} is {dtype}, but {node!r} is {node.type}.",
+                    f"Argument {position} of the C function {function.name} is {dtype}, "
+                    f"but {node!r} is {node.type}.",
                     "convert it with hl.cast.",
                 )
         return wrap(function(*map(build.cast, function.parameters, nodes)))
+
+
+def _may_pass(node: Node, dtype: DType) -> bool:
+    """Any number may become a float, but an integer parameter must hold the value exactly."""
+    if HANDLE in (node.type, dtype):
+        return node.type is dtype
+    if dtype.is_float:
+        return True
+    return (
+        build.represents(dtype, node.value) if node.is_const else not node.type.is_float and node.fits(dtype)
+    )
 
 
 class ExternFuncArgument:
@@ -169,12 +193,16 @@ class ExternFuncArgument:
 
     def __init__(self, value: Any = None) -> None:
         self.value: Node | Function | BufferParameter | None
-        if value is None or isinstance(value, ExternFuncArgument):
-            self.value = value and value.value
-        elif isinstance(value, (Buffer, ImageParam)):
-            self.value = parameter_of(value) if isinstance(value, Buffer) else value.declared
+        if value is None:
+            self.value = None
+        elif isinstance(value, ExternFuncArgument):
+            self.value = value.value
+        elif isinstance(value, Scheduling):
+            self.value = function_of(value, "An extern stage")
+        elif isinstance(value, ImageParam):
+            self.value = value.declared
         else:
-            self.value = value.function if hasattr(value, "define_extern") else to_node(value)
+            self.value = parameter_of(value) if isinstance(value, Buffer) else to_node(value)
 
     def defined(self) -> bool:
         return self.value is not None
@@ -192,47 +220,56 @@ class ExternFuncArgument:
         return isinstance(self.value, BufferParameter) and not self.value.is_literal
 
 
+def _passed_as(argument: Node | Function | BufferParameter) -> list[DType]:
+    if isinstance(argument, Node):
+        return [argument.type]
+    return [DESCRIPTOR] * (len(argument.outputs) if isinstance(argument, Function) else 1)
+
+
 def define_extern(
     function: Function, symbol: str, params: Sequence[Any], *shape: Any, source: str = "", **named: Any
 ) -> None:
-    shape += tuple(named[key] for key in ("type", "types", "dimensionality", "arguments") if key in named)
+    shape += in_order("define_extern", named, "type types dimensionality arguments mangling device_api")
     if function.defined:
-        raise HalideError(f"define_extern: Func {function.name} already has a definition.")
-    if len(shape) < 2 or not re.fullmatch(r"(?!tp_)[A-Za-z_][A-Za-z0-9_]*", symbol):
+        raise HalideError(f"define_extern: Func {function.name} already has a definition.", "use a new Func.")
+    if len(shape) < 2 or not re.fullmatch(r"(?!tp_)[A-Za-z_][A-Za-z0-9_]*", str(symbol)):
         raise HalideError(
-            "define_extern needs a C function's name, its arguments, a type and the dimensions."
+            "define_extern needs a C function's name, its arguments, a type and the dimensions.",
+            'write it as in f.define_extern("blur", [g], hl.Float(32), 2).',
         )
-    if any(
-        getattr(option, "name", "") not in ("Default", "C", "Host")
-        for option in (*shape[2:], *(named[k] for k in ("mangling", "device_api") if k in named))
-    ):
+    types, dimensions, *options = shape
+    if any(option not in (NameMangling.Default, NameMangling.C, DeviceAPI.Host) for option in options):
         raise HalideError(
             f"define_extern: {symbol} must be a C function that runs on the host.", 'declare it extern "C".'
         )
-    dtypes = tuple(map(value_type, shape[0] if isinstance(shape[0], (list, tuple)) else [shape[0]]))
-    args = implicit_variables(shape[1]) if isinstance(shape[1], int) else [loop_variable(v) for v in shape[1]]
-    arguments = [value for param in params if (value := ExternFuncArgument(param).value) is not None]
-    passed: list[DType] = []
+    dtypes = tuple(map(value_type, as_list(types)))
+    counted = isinstance(dimensions, int) and 0 <= dimensions <= MAX_DIMENSIONS
+    args = implicit_variables(dimensions) if counted else list(map(loop_variable, as_list(dimensions)))
+    if function.dtypes is not None and (function.dtypes, function.rank) != (dtypes, len(args)):
+        raise HalideError(
+            f"define_extern: Func {function.name} is declared with other types or dimensions.",
+            "make the two agree.",
+        )
+    arguments = [value for param in as_list(params) if (value := ExternFuncArgument(param).value) is not None]
     for argument in arguments:
         if isinstance(argument, Node):
             require_invariant(argument, f"An argument of {symbol}")
         elif isinstance(argument, Function):
+            if argument.dtypes is None:
+                raise HalideError(
+                    f"define_extern: Func {argument.name} has no definition.", "define it first."
+                )
             argument.frozen = argument.defined
-        passed += (
-            [argument.type]
-            if isinstance(argument, Node)
-            else [DESCRIPTOR] * len(getattr(argument, "outputs", "1"))
-        )
-    passed += [DESCRIPTOR] * len(dtypes)
     if source := _normalized(source):
-        signature = _signature(source, symbol)[1]
-        if signature.parameters != passed or signature.result is not I32:
+        passed = [dtype for argument in arguments for dtype in _passed_as(argument)]
+        passed += [DESCRIPTOR] * len(dtypes)
+        if _signature(source, symbol)[1] != _Signature(I32, list(passed)):
             raise HalideError(
                 f"define_extern: the C function {symbol} does not match the arguments given.",
                 f"declare it as int {symbol}({', '.join(map(c_name, passed))}).",
             )
-    if function.dtypes is not None and (function.dtypes, function.rank) != (dtypes, len(args)):
-        raise HalideError(f"define_extern: Func {function.name} is declared with other types or dimensions.")
-    function.declare(dtypes, len(args))
+    if function.dtypes is None:
+        function.declare(dtypes, len(args))
     function.args, function.extern = tuple(args), ExternDefinition(symbol, arguments, source)
+    function.location = user_location()
     revision.advance()

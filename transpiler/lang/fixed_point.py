@@ -9,7 +9,7 @@ from ..ir import build, op
 from ..ir.term import Term, where
 from ..ir.types import BOOL, F32, F64, U64, DType
 from .expr import Expr, ExprLike, loose_operands, matched, shift, shift_operands, to_node, wrap
-from .operators import same_type, saturated
+from .operators import at_least_one, same_type, saturated
 from .types import Type, value_type
 
 
@@ -154,8 +154,8 @@ def _mul_shift(user: str, a: ExprLike, b: ExprLike, q: ExprLike, rounding: bool)
 
     def shifted(by: Term) -> tuple[Term, Term]:
         """The upper and lower halves of the 128-bit product, shifted right."""
-        near = shift(op.SHR, low, by) | shift(op.SHL, high.to(U64) << 1, 63 - (by & 63))
-        upper, fill = shift(op.SHR, high, by), high >> 63 if dtype.signed else high.like(0)
+        near = shift(op.SHR, low, by & 63) | shift(op.SHL, high.to(U64) << 1, 63 - (by & 63))
+        upper, fill = shift(op.SHR, high, by & 63), high >> 63 if dtype.signed else high.like(0)
         return where(by < 64, upper, fill), where(by < 64, near, upper.to(U64)).to(dtype)
 
     upper, lower = shifted(count)
@@ -205,10 +205,13 @@ def extract_bits(type: Type, value: ExprLike, lsb: ExprLike) -> Expr:
 
 def concat_bits(values: Sequence[ExprLike]) -> Expr:
     """The bits of the values side by side, the first lowest."""
-    nodes = same_type("concat_bits", *values)
+    nodes = same_type("concat_bits", *at_least_one("concat_bits", (values,)))
     dtype = nodes[0].type
     if dtype.bits * len(nodes) not in (8, 16, 32, 64):
-        raise HalideError(f"concat_bits: {len(nodes)} values of {dtype} do not make 8, 16, 32 or 64 bits.")
+        raise HalideError(
+            f"concat_bits: {len(nodes)} values of {dtype} do not make 8, 16, 32 or 64 bits.",
+            "pad with zeros.",
+        )
     whole = dtype.unsigned.with_bits(dtype.bits * len(nodes))
     result = Term(build.const(whole, 0))
     for position, node in enumerate(nodes):

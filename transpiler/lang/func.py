@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, SupportsIndex
 
 from ..errors import HalideError, user_location
 from ..ir.node import Node
@@ -11,18 +12,23 @@ from ..program import revision
 from ..program.directives import StageEditor, require_invariant
 from ..program.function import Definition, Function
 from ..program.names import name_or_new
+from ..program.parameter import MAX_DIMENSIONS
 from ..program.pipeline import Program
 from ..program.schedule import DimensionSchedule, FunctionSchedule, Level, MemoryType, Placed
 from ..program.wrappers import Source, clone_in, wrap_in
 from .buffer import Buffer
 from .calls import FuncRef, assign, is_tuple
 from .compiling import Compiling
-from .expr import Expr, ExprLike, integer, optional_node, wrap
+from .expr import Expr, ExprLike, Indexed, integer, optional_node, wrap
 from .externs import define_extern
 from .params import ImageParam, OutputImageParam
+from .spelling import also_named, as_list, in_order, member, spread
 from .stage import AnyVar, LoopLevel, Scheduling, Stage, function_of
 from .types import Type, public_type, value_type
 from .variables import PLACEHOLDER, RVar, Var, implicit_variables, loop_variable, ranges
+
+_level_keywords = also_named(loop_level="f", rvar="var")
+_consumer_keywords = also_named(f="consumers", fs="consumers")
 
 
 class EvictionKey:
@@ -32,14 +38,14 @@ class EvictionKey:
         self.key = key
 
 
-class Func(Scheduling, Compiling):
+class Func(Indexed, Scheduling, Compiling):
     """A function over the integer grid, defined by `f[x, y] = value`.
 
-    `Func(name)`, `Func(type or types, dimensions, name)`, or `Func(source)` for an Expr, Buffer or ImageParam.
+    `Func(name)`, `Func(type or types, dimensions, name)`, or `Func(Expr, Buffer or ImageParam)`.
     """
 
     def __init__(self, *args: Any, name: str | None = None, **declared: Any) -> None:
-        args += tuple(declared.values())
+        args += in_order("Func", declared, "required_type required_types required_dimensions")
         if args and isinstance(args[-1], str):
             args, name = args[:-1], args[-1]
         self.function = Function(name_or_new(name, "f"))
@@ -52,11 +58,13 @@ class Func(Scheduling, Compiling):
                 self[Var.of(PLACEHOLDER)] = source[Var.of(PLACEHOLDER)]
             case (value,):
                 self[Var.of(PLACEHOLDER)] = value
-            case (types, int(dimensions)):
-                listed = types if isinstance(types, (list, tuple)) else [types]
-                self.function.declare(tuple(map(value_type, listed)), dimensions)
+            case (types, int(dimensions)) if types and 0 <= dimensions <= MAX_DIMENSIONS:
+                self.function.declare(tuple(map(value_type, as_list(types))), dimensions)
             case _:
-                raise HalideError("Func takes a name, or a type, a number of dimensions and a name.")
+                raise HalideError(
+                    f"Func takes a name, or a type, 0 to {MAX_DIMENSIONS} dimensions and a name.",
+                    'write hl.Func("f") or hl.Func(hl.Int(32), 2, "f").',
+                )
 
     @staticmethod
     def of(function: Function) -> Func:
@@ -69,8 +77,6 @@ class Func(Scheduling, Compiling):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         assign(self.function, key, value)
-
-    __iter__ = None
 
     def __repr__(self) -> str:
         return f"<transpiler.Func '{self.name()}'>"
@@ -86,23 +92,27 @@ class Func(Scheduling, Compiling):
             raise HalideError(f"{user}: Func {self.name()} has no definition yet.", "define it first.")
         return self.function
 
-    def _definition(self, stage: int, user: str) -> Definition:
-        stages = self._declared(user).stages
-        if not stages:
-            kind = "is extern, so it has no loops" if self.is_extern() else "has no definition yet"
-            raise HalideError(f"{user}: Func {self.name()} {kind}.")
-        if not 0 <= stage < len(stages):
+    def _first(self, user: str) -> Definition:
+        if self.is_extern():
             raise HalideError(
-                f"{user}: Func {self.name()} has {len(stages) - 1} updates, so there is no update {stage - 1}.",
-                "updates are numbered from 0, and the first definition is not one of them.",
+                f"{user}: Func {self.name()} is extern, so it has no loops or values of its own.",
+                f"schedule the wrapper {self.name()}.in_() instead.",
             )
-        return stages[stage]
+        if not self.function.stages:
+            raise HalideError(f"{user}: Func {self.name()} has no definition yet.", "define it first.")
+        return self.function.stages[0]
 
     def _update(self, position: int, user: str) -> Definition:
-        return self._definition(position + 1 if position >= 0 else position, user)
+        count = self.num_update_definitions()
+        if not isinstance(position, SupportsIndex) or not 0 <= operator.index(position) < count:
+            raise HalideError(
+                f"{user}: Func {self.name()} has {count} updates, so there is no update {position!r}.",
+                "updates are numbered from 0, and the first definition is not one of them.",
+            )
+        return self.function.stages[position + 1]
 
     def _editor(self) -> StageEditor:
-        return StageEditor(self.function, 0, self._definition(0, "A schedule directive"))
+        return StageEditor(self.function, 0, self._first("A schedule directive"))
 
     def _program(self) -> Program:
         return Program([self.function])
@@ -130,7 +140,7 @@ class Func(Scheduling, Compiling):
         return [Var.of(variable) for variable in self.function.args]
 
     def values(self) -> tuple[Expr, ...]:
-        return tuple(map(wrap, self._definition(0, "values").values))
+        return tuple(map(wrap, self._first("values").values))
 
     def value(self) -> Expr:
         return Expr(self._only(self.values(), "value"))
@@ -156,7 +166,8 @@ class Func(Scheduling, Compiling):
 
     def update(self, idx: int = 0) -> Stage:
         """An update definition, to be scheduled."""
-        return Stage(StageEditor(self.function, idx + 1, self._update(idx, "update")))
+        definition = self._update(idx, "update")
+        return Stage(StageEditor(self.function, idx + 1, definition))
 
     def output_buffers(self) -> list[OutputImageParam]:
         return list(map(OutputImageParam, self._declared("output_buffers").outputs))
@@ -189,6 +200,7 @@ class Func(Scheduling, Compiling):
             f.level if isinstance(f, LoopLevel) else Level(function_of(f, user), loop_variable(var))
         )
 
+    @_level_keywords
     def compute_at(self, f: Func | LoopLevel, var: AnyVar = None) -> Self:
         """Computes as much as is needed in each iteration of a consumer's loop."""
         self._schedule().compute = self._level("compute_at", f, var)
@@ -202,6 +214,7 @@ class Func(Scheduling, Compiling):
         """Computes each value where it is used. This is the default."""
         return self.compute_at(LoopLevel.inlined())
 
+    @_level_keywords
     def store_at(self, f: Func | LoopLevel, var: AnyVar = None) -> Self:
         """Keeps values for a whole iteration of this loop, so that inner iterations reuse them."""
         self._schedule().store = self._level("store_at", f, var)
@@ -210,6 +223,7 @@ class Func(Scheduling, Compiling):
     def store_root(self) -> Self:
         return self.store_at(LoopLevel.root())
 
+    @_level_keywords
     def hoist_storage(self, f: Func | LoopLevel, var: AnyVar = None) -> Self:
         """Allocates at this loop or further out, without reusing values."""
         self._schedule().hoist = self._level("hoist_storage", f, var)
@@ -219,7 +233,12 @@ class Func(Scheduling, Compiling):
         return self.hoist_storage(LoopLevel.root())
 
     def store_in(self, memory_type: MemoryType) -> Self:
-        if memory_type not in (MemoryType.Auto, MemoryType.Heap, MemoryType.Stack, MemoryType.Register):
+        if member(MemoryType, memory_type) not in (
+            MemoryType.Auto,
+            MemoryType.Heap,
+            MemoryType.Stack,
+            MemoryType.Register,
+        ):
             raise HalideError(
                 f"store_in: a CPU has no {memory_type} for {self.name()}.", "use Heap, Stack or Register."
             )
@@ -233,15 +252,13 @@ class Func(Scheduling, Compiling):
             return args.index(variable)
         if names.count(variable.name) != 1:
             raise HalideError(
-                f"{user}: {variable.name} is not a dimension of {self.name()}. Its dimensions: {', '.join(names)}.",
-                "name a Var from its first definition.",
+                f"{user}: {variable.name} is not a dimension of {self.name()}.",
+                f"name a Var from its first definition: {', '.join(names)}.",
             )
         return names.index(variable.name)
 
     def _dimension(self, var: AnyVar, user: str) -> DimensionSchedule:
-        dimension = self._schedule().dims[self._position(var, user)] if self._declared(user).rank else None
-        if dimension is None:
-            raise HalideError(f"{user}: Func {self.name()} has no dimensions.")
+        dimension = self._schedule().dims[self._position(var, user)]
         dimension.location = user_location()
         return dimension
 
@@ -249,7 +266,7 @@ class Func(Scheduling, Compiling):
         node = integer(value, f"The argument of {user}")
         require_invariant(node, f"The argument of {user} on {self.name()}")
         if least is not None and node.hi < least:
-            raise HalideError(f"{user} on {self.name()} needs a value of at least {least}, not {node!r}.")
+            raise HalideError(f"{user} on {self.name()} got {node!r}.", f"give a value of at least {least}.")
         return node
 
     def bound(self, var: AnyVar, min: ExprLike, extent: ExprLike) -> Self:
@@ -293,12 +310,13 @@ class Func(Scheduling, Compiling):
         dimension.fold, dimension.fold_forward = self._size(extent, "fold_storage"), bool(fold_forward)
         return self
 
-    def reorder_storage(self, *dims: AnyVar) -> Self:
+    def reorder_storage(self, *variables: AnyVar, dims: Sequence[AnyVar] = ()) -> Self:
         """Lays these dimensions out in this order, innermost first."""
-        listed = dims[0] if len(dims) == 1 and isinstance(dims[0], (list, tuple)) else dims
-        positions = [self._position(dim, "reorder_storage") for dim in listed]
+        positions = [self._position(dim, "reorder_storage") for dim in (*spread(variables), *dims)]
         if len(set(positions)) < len(positions):
-            raise HalideError(f"reorder_storage: a dimension of {self.name()} is named twice.")
+            raise HalideError(
+                f"reorder_storage: a dimension of {self.name()} is named twice.", "name each once."
+            )
         schedule, moved = self._schedule(), iter(positions)
         schedule.storage_order = [next(moved) if d in positions else d for d in schedule.storage_order]
         return self
@@ -312,7 +330,8 @@ class Func(Scheduling, Compiling):
         pairs = ranges(estimates, "Estimates")
         if len(pairs) != self.dimensions():
             raise HalideError(
-                f"set_estimates: {self.name()} has {self.dimensions()} dimensions, not {len(pairs)}."
+                f"set_estimates: {self.name()} has {self.dimensions()} dimensions, not {len(pairs)}.",
+                "give a (min, extent) for each dimension.",
             )
         for var, (least, extent) in zip(self.args(), pairs, strict=True):
             self.set_estimate(var, wrap(least), wrap(extent))
@@ -320,7 +339,8 @@ class Func(Scheduling, Compiling):
 
     def memoize(self, eviction_key: EvictionKey | None = None) -> Self:
         """Keeps the values between calls, and reuses them while their region and Params stay the same."""
-        self._schedule().memoized = True
+        schedule = self._schedule()
+        schedule.memoized, schedule.memoized_at = True, user_location()
         return self
 
     def async_(self) -> Self:
@@ -332,10 +352,12 @@ class Func(Scheduling, Compiling):
         self._size(extent, "ring_buffer")
         return self
 
+    @_consumer_keywords
     def in_(self, consumers: Func | Sequence[Func] | None = None) -> Func:
         """A Func that copies this one for the consumers, or for all of them, and can be scheduled."""
         return wrapper_of(self.function, consumers)
 
+    @_consumer_keywords
     def clone_in(self, consumers: Func | Sequence[Func]) -> Func:
         """A Func with these definitions that the consumers call instead."""
         return Func.of(clone_in(self.function, _functions(consumers, "clone_in")))
@@ -360,31 +382,39 @@ class Func(Scheduling, Compiling):
 
     def debug_to_file(self, filename: Any) -> None:
         """Writes the Func's values to a .npy file each time that they are computed."""
-        self._schedule().debug_file = str(filename)
+        if not str(filename).endswith(".npy"):
+            raise HalideError(
+                f"debug_to_file cannot write {self.name()} to {filename}.", "use a name that ends in .npy."
+            )
+        schedule = self._schedule()
+        schedule.debug_file, schedule.debug_file_at = str(filename), user_location()
 
 
-def _functions(funcs: Any, user: str) -> list[Function]:
-    if funcs is None:
-        return []
-    return [function_of(func, user) for func in (funcs if isinstance(funcs, (list, tuple)) else [funcs])]
+def _functions(consumers: Any, user: str) -> list[Function]:
+    return [] if consumers is None else [function_of(func, user) for func in as_list(consumers)]
 
 
 def wrapper_of(source: Source, consumers: Any) -> Func:
     return Func.of(wrap_in(source, _functions(consumers, "in_"), implicit_variables(source.rank or 0)))
 
 
+def funcs(names: str) -> tuple[Func, ...]:
+    """`f, g = hl.funcs("f g")`."""
+    return tuple(map(Func, names.split()))
+
+
 def lambda_func(*args: Any) -> Func:
     """`lambda_func(x, y, ..., value)`: a Func in one expression."""
+    if not args:
+        raise HalideError("lambda_func needs a value.", "write it as in hl.lambda_func(x, y, x + y).")
     result = Func(name_or_new(None, "lambda"))
     result[args[:-1] or Var.of(PLACEHOLDER)] = args[-1]
     return result
 
 
-def evaluate(value: Any) -> Any:
+def evaluate(expr: Any) -> Any:
     """The Python value of an expression, or of a tuple of them, that has no Vars."""
-    func = Func()
-    func[()] = value
-    results = func.realize()
-    if not is_tuple(value):
-        return results[()]
-    return tuple(result[()] for result in (results if isinstance(results, tuple) else (results,)))
+    func = Func("evaluated")
+    func[()] = expr
+    values = tuple(result[()] for result in as_list(func.realize()))
+    return values if is_tuple(expr) else values[0]

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from ..errors import HalideError
 from ..ir import build, op
 from ..ir.term import Term
-from ..ir.types import F32
-from .expr import Expr, ExprLike, as_float, loose_operands, matched, power, to_node, wrap
+from ..ir.types import F32, F64
+from .expr import Expr, ExprLike, as_float, loose_operands, power, to_node, wrap
 
 
 def _function(name: str, what: str) -> Callable[[ExprLike], Expr]:
@@ -91,13 +91,11 @@ def is_finite(x: ExprLike) -> Expr:
     return wrap((abs(_float(x, "is_finite")) < math.inf).node)
 
 
-def _fast(name: str, *values: ExprLike) -> Expr:
-    nodes = [as_float(to_node(value)) for value in values]
-    if any(node.type is not F32 for node in nodes):
-        raise HalideError(
-            f"{name} needs float32 values.", f"convert them with hl.f32(...), or use hl.{name[5:]}."
-        )
-    return wrap(build.apply(name, *nodes, value=False))
+def _fast(name: str, x: ExprLike) -> Expr:
+    node = to_node(x)
+    if node.type is F64:
+        return wrap(build.apply(name.removeprefix("fast_"), node, value=False))
+    return wrap(build.apply(name, build.cast(F32, node), value=False))
 
 
 def fast_sin(x: ExprLike) -> Expr:
@@ -123,7 +121,9 @@ def fast_log(x: ExprLike) -> Expr:
 def fast_pow(x: ExprLike, y: ExprLike) -> Expr:
     """A cheaper, less accurate float32 power, for x of at least 0."""
     exponent = to_node(y)
-    return pow(x, y) if exponent.is_const and exponent.type.signed else _fast("fast_pow", x, y)
+    if exponent.is_const and exponent.type.signed:
+        return pow(x, y)
+    return wrap(build.apply("fast_pow", build.cast(F32, to_node(x)), build.cast(F32, exponent), value=False))
 
 
 def fast_inverse(x: ExprLike) -> Expr:
@@ -133,4 +133,4 @@ def fast_inverse(x: ExprLike) -> Expr:
 
 def fast_inverse_sqrt(x: ExprLike) -> Expr:
     """1 / sqrt(x), as exact as `fast_inverse`."""
-    return wrap(build.div(*matched(to_node(1), _float(x, "fast_inverse_sqrt").apply(op.SQRT).node)))
+    return wrap((1 / _float(x, "fast_inverse_sqrt").apply(op.SQRT)).node)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -15,8 +15,9 @@ from ..ir.node import Node, make
 from ..ir.term import Term, where
 from ..ir.types import F32, F64, I32, DType
 from ..program.function import BUNDLE
-from .calls import is_tuple
-from .expr import Expr, ExprLike, condition, integer, loose_operands, matched, to_node, wrap
+from .calls import FuncRef, is_tuple
+from .expr import Expr, ExprLike, as_condition, common_type, integer, loose_operands, matched, to_node, wrap
+from .spelling import spread
 from .types import Type, value_type
 
 
@@ -103,7 +104,7 @@ def clamp(value: ExprLike, lo: ExprLike, hi: ExprLike) -> Expr:
     for bound in bounds:
         if not _converts_exactly(bound, node.type):
             raise HalideError(
-                f"clamp: the bound {bound!r} has type {bound.type}, which does not fit the value's, {node.type}.",
+                f"clamp: the bound {bound!r} ({bound.type}) does not fit the value's type, {node.type}.",
                 "cast the value or the bound so that they agree.",
             )
     return wrap(build.clamp(node, *(build.cast(node.type, bound) for bound in bounds)))
@@ -120,9 +121,13 @@ def _converts_exactly(node: Node, dtype: DType) -> bool:
 
 
 def same_type(user: str, *values: ExprLike) -> list[Node]:
-    """The values, which must have one type apart from int32 constants."""
+    """The values, which must have one type apart from Python ints and int32 constants."""
     nodes = loose_operands(*values)
-    typed = [node.type for node in nodes if not (node.is_const and node.type is I32)] or [I32]
+    typed = [
+        node.type
+        for value, node in zip(values, nodes, strict=True)
+        if type(value) is not int and not (node.is_const and node.type is I32)
+    ] or [reduce(common_type, (node.type for node in nodes))]
     if other := next((dtype for dtype in typed if dtype is not typed[0]), None):
         raise HalideError(
             f"{user}: the values have different types, {typed[0]} and {other}.", "cast them to one type."
@@ -146,19 +151,23 @@ def select(*args: Any) -> Any:
         return tuple(select(*(arg[i] if is_tuple(arg) else arg for arg in args)) for i in range(sizes.pop()))
     *nodes, result = same_type("select", *values)
     for test, node in zip(args[-3::-2], nodes[::-1], strict=True):
-        result = build.select(condition(test, "select"), node, result)
+        result = build.select(as_condition(test, "select"), node, result)
     return wrap(result)
 
 
-def mux(position: ExprLike, values: Sequence[Any]) -> Any:
-    """The value at a position in the list, or the last if the position is out of range."""
-    values = list(values)
+def at_least_one(user: str, args: tuple[Any, ...]) -> list[Any]:
+    values = list(args[0]) if len(args) == 1 and isinstance(args[0], FuncRef) else spread(args)
     if not values:
-        raise HalideError("mux needs at least one value.")
+        raise HalideError(f"{user} needs at least one value.", "pass a list of Exprs.")
+    return values
+
+
+def mux(position: ExprLike, *choices: Any) -> Any:
+    """The value at a position in the list, or the last if the position is out of range."""
+    values = at_least_one("mux", choices)
     which = to_node(position)
-    tests = [wrap(build.eq(*matched(which, build.const(I32, i)))) for i in range(len(values) - 1)]
-    arguments = [part for pair in zip(tests, values, strict=False) for part in pair]
-    return select(*arguments, values[-1]) if tests else select(True, values[0], values[0])
+    tests = [wrap(build.eq(*matched(which, build.const(I32, i)))) for i in range(len(values) - 1 or 1)]
+    return select(*(part for pair in zip(tests, values, strict=False) for part in pair), values[-1])
 
 
 def abs(value: ExprLike) -> Expr:
@@ -178,7 +187,7 @@ def absd(a: ExprLike, b: ExprLike) -> Expr:
 
 def logical_not(value: ExprLike) -> Expr:
     """The opposite of a condition."""
-    return wrap(build.logical_not(condition(value, "logical_not")))
+    return wrap(build.logical_not(as_condition(value, "logical_not")))
 
 
 def _marked(mark: str, value: ExprLike) -> Expr:
@@ -205,7 +214,7 @@ def undef(type: Type) -> Expr:
 
 
 def unsafe_promise_clamped(value: ExprLike, lo: ExprLike, hi: ExprLike) -> Expr:
-    """Tells bounds inference that the value lies in [lo, hi], without checking. If not, memory is corrupted."""
+    """Tells bounds inference, unchecked, that the value lies in [lo, hi]. If not, memory is corrupted."""
     node = to_node(value)
     bounds = (build.cast(node.type, to_node(bound)) for bound in (lo, hi))
     return wrap(make(op.PROMISE, node.type, (node, *bounds)))
@@ -217,16 +226,14 @@ def memoize_tag(result: ExprLike, *cache_key: ExprLike) -> Expr:
 
 
 def _bundle(nodes: list[Node]) -> Expr:
-    if not nodes:
-        raise HalideError("scatter and gather need at least one value.")
     return wrap(make(BUNDLE, nodes[0].type, tuple(nodes)))
 
 
-def gather(values: Sequence[ExprLike]) -> Expr:
+def gather(*values: Any) -> Expr:
     """The values of an update that stores to several places at once; all are read before any is stored."""
-    return _bundle(same_type("gather", *values))
+    return _bundle(same_type("gather", *at_least_one("gather", values)))
 
 
-def scatter(positions: Sequence[ExprLike]) -> Expr:
+def scatter(*positions: Any) -> Expr:
     """The coordinates of an update that stores to several places at once."""
-    return _bundle([integer(position, "A coordinate") for position in positions])
+    return _bundle([integer(position, "A coordinate") for position in at_least_one("scatter", positions)])

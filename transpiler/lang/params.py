@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from ..errors import HalideError, user_location
 from ..ir import build
@@ -17,7 +17,8 @@ from ..program.parameter import MAX_DIMENSIONS, BufferParameter, ScalarParameter
 from ..program.schedule import MemoryType
 from .buffer import Buffer
 from .calls import call_parameter, parameter_of
-from .expr import Expr, ExprLike, Operators, beside, integer, optional_node, to_node, wrap
+from .expr import Expr, ExprLike, Indexed, Operators, beside, integer, optional_node, to_node, wrap
+from .spelling import in_order
 from .types import Type, public_type, value_type
 from .variables import Range, ranges
 
@@ -97,7 +98,8 @@ class Dimension:
     def __init__(self, parameter: BufferParameter, position: int) -> None:
         if not isinstance(position, int) or not 0 <= position < parameter.rank:
             raise HalideError(
-                f"{parameter.name} has {parameter.rank} dimensions, so it has no dimension {position}."
+                f"{parameter.name} has {parameter.rank} dimensions, so it has no dimension {position}.",
+                "number them from 0.",
             )
         self._parameter, self._dimension = parameter, parameter.dims[position]
 
@@ -129,7 +131,7 @@ class Dimension:
         return self._constrain(self._dimension.extent, extent)
 
     def set_stride(self, stride: ExprLike) -> Dimension:
-        """An undefined Expr lifts the constraint. Emitted C otherwise expects a stride of 1 in dimension 0."""
+        """Emitted C expects a stride of 1 in dimension 0, unless an undefined Expr lifts that."""
         return self._constrain(self._dimension.stride, stride)
 
     def set_bounds(self, min: ExprLike, extent: ExprLike) -> Dimension:
@@ -139,8 +141,8 @@ class Dimension:
         self._dimension.estimate = integer(min, "An estimate"), integer(extent, "An estimate")
         return self
 
-    def dim(self, position: int) -> Dimension:
-        return Dimension(self._parameter, position)
+    def dim(self, dimension: int) -> Dimension:
+        return Dimension(self._parameter, dimension)
 
 
 class OutputImageParam:
@@ -169,8 +171,8 @@ class OutputImageParam:
     def dimensions(self) -> int:
         return self.declared.rank
 
-    def dim(self, position: int) -> Dimension:
-        return Dimension(self.declared, position)
+    def dim(self, dimension: int) -> Dimension:
+        return Dimension(self.declared, dimension)
 
     def left(self) -> Expr:
         return self.dim(0).min()
@@ -199,7 +201,7 @@ class OutputImageParam:
     def set_host_alignment(self, alignment: int) -> Self:
         """Has each call check that the buffer starts at a multiple of this many bytes."""
         if not isinstance(alignment, int) or alignment.bit_count() != 1 or alignment < 0:
-            raise HalideError(f"The alignment of {self.name()} must be a power of two, not {alignment!r}.")
+            raise HalideError(f"The alignment of {self.name()} is {alignment!r}.", "give a power of two.")
         self.declared.host_alignment = alignment
         revision.advance()
         return self
@@ -211,7 +213,10 @@ class OutputImageParam:
 
     def store_in(self, memory_type: MemoryType) -> Self:
         if memory_type not in (MemoryType.Auto, MemoryType.Heap, MemoryType.Stack):
-            raise HalideError(f"store_in: the caller's buffer {self.name()} cannot be in {memory_type}.")
+            raise HalideError(
+                f"store_in: the caller's buffer {self.name()} cannot be in {memory_type}.",
+                "drop the directive.",
+            )
         return self
 
     def parameter(self) -> Any:
@@ -228,18 +233,26 @@ class OutputImageParam:
         return f"<transpiler.{type(self).__name__} {details}>"
 
 
-class ImageParam(OutputImageParam):
+class ImageParam(OutputImageParam, Indexed):
     """A buffer argument: `ImageParam(type, dimensions[, name])`."""
 
     def __init__(self, type: Type | None = None, dimensions: int = 0, name: str | None = None) -> None:
         if not isinstance(dimensions, int) or not 0 <= dimensions <= MAX_DIMENSIONS:
-            raise HalideError(f"An ImageParam has from 0 to {MAX_DIMENSIONS} dimensions, not {dimensions!r}.")
+            raise HalideError(
+                f"An ImageParam has from 0 to {MAX_DIMENSIONS} dimensions, not {dimensions!r}.",
+                'write it as in hl.ImageParam(hl.UInt(8), 2, "input").',
+            )
         super().__init__(
             None if type is None else BufferParameter(name_or_new(name, "p"), value_type(type), dimensions)
         )
 
     def __getitem__(self, key: Any) -> Expr:
         return call_parameter(self.declared, key)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise HalideError(
+            f"ImageParam {self.name()} is an input, so it cannot be assigned to.", "define a Func from it."
+        )
 
     def set(self, buffer: Any) -> None:
         """Binds a Buffer or an array, without copying, for `realize` to read."""
@@ -254,7 +267,7 @@ class ImageParam(OutputImageParam):
         declared.buffer = buffer if buffer.defined() else None
 
     def get(self) -> Buffer:
-        return Buffer() if self.declared.buffer is None else self.declared.buffer  # type: ignore[no-any-return]
+        return Buffer() if self.declared.buffer is None else self.declared.buffer
 
     def reset(self) -> None:
         self.declared.buffer = None
@@ -280,10 +293,10 @@ class ArgumentEstimates:
     """The values that an argument is expected to have."""
 
     def __init__(self, declared: ScalarParameter | BufferParameter | None = None) -> None:
-        scalar = declared if isinstance(declared, ScalarParameter) else None
-        self.scalar_def = wrap(scalar and scalar.default)
-        self.scalar_min, self.scalar_max = wrap(scalar and scalar.least), wrap(scalar and scalar.most)
-        self.scalar_estimate = wrap(scalar and scalar.estimate)
+        self.scalar_def = self.scalar_min = self.scalar_max = self.scalar_estimate = Expr()
+        if isinstance(declared, ScalarParameter):
+            self.scalar_def, self.scalar_estimate = wrap(declared.default), wrap(declared.estimate)
+            self.scalar_min, self.scalar_max = wrap(declared.least), wrap(declared.most)
         dims = declared.dims if isinstance(declared, BufferParameter) else []
         self.buffer_estimates = [Range(*map(wrap, dim.estimate or ())) for dim in dims]
 
@@ -291,7 +304,8 @@ class ArgumentEstimates:
 class Argument:
     """A description of a Param, an ImageParam or a Buffer as an argument."""
 
-    def __init__(self, source: Any = None) -> None:
+    def __init__(self, source: Any = None, **named: Any) -> None:
+        source = next(iter(in_order("Argument", named, "im param buffer")), source)
         self.declared = None if source is None else declared_parameter(source)
         is_buffer = isinstance(self.declared, BufferParameter)
         self.name = self.declared.name if self.declared else ""

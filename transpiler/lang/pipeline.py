@@ -12,8 +12,9 @@ from ..program.directives import require_invariant
 from ..program.pipeline import Program, Requirement
 from .compiling import Compiling
 from .effects import spaced_message
-from .expr import ExprLike, condition
+from .expr import ExprLike, as_condition
 from .func import Func
+from .spelling import as_list
 from .stage import function_of
 
 
@@ -21,7 +22,7 @@ class Pipeline(Compiling):
     """`Pipeline(func)` or `Pipeline([func, ...])`."""
 
     def __init__(self, outputs: Func | Sequence[Func] = ()) -> None:
-        funcs = outputs if isinstance(outputs, (list, tuple)) else [outputs]
+        funcs = as_list(outputs)
         self._own = Program([function_of(func, "Pipeline") for func in funcs])
         if len(set(self._own.outputs)) < len(funcs):
             raise HalideError("A Func is among the pipeline's outputs twice.", "list each once.")
@@ -41,12 +42,14 @@ class Pipeline(Compiling):
         """A Func by its position, with producers before their consumers."""
         functions = realization_order(self._program().outputs)
         if not 0 <= index < len(functions):
-            raise HalideError(f"The pipeline has {len(functions)} Funcs, so none at {index}.")
+            raise HalideError(
+                f"The pipeline has {len(functions)} Funcs, so none at {index}.", "number them from 0."
+            )
         return Func.of(functions[index])
 
-    def add_requirement(self, holds: ExprLike, *explanation: Any) -> None:
+    def add_requirement(self, condition: ExprLike, *explanation: Any) -> None:
         """A condition on the arguments that each call checks first."""
-        node, (pieces, shown) = condition(holds, "add_requirement"), spaced_message(explanation)
+        node, (pieces, shown) = as_condition(condition, "add_requirement"), spaced_message(explanation)
         for part in (node, *shown):
             require_invariant(part, "A requirement of the pipeline")
         self._own.requirements.append(Requirement(node, pieces, shown))

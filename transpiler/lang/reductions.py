@@ -17,7 +17,7 @@ from .variables import RDom
 
 
 class _Reduction:
-    """The Func for `reduce([rdom,] expr[, name])`. Its arguments are the variables that it does not reduce."""
+    """The Func for `reduce([rdom,] expr[, name])`. Its arguments are the variables left unreduced."""
 
     def __init__(
         self, kind: str, args: tuple[Any, ...], rdom: RDom | None, expr: Any, name: str | None
@@ -27,7 +27,10 @@ class _Reduction:
         expr = values.pop() if values and expr is None else expr
         rdom = values.pop() if values and isinstance(values[-1], RDom) else rdom
         if values or expr is None:
-            raise HalideError(f"{kind} takes an optional RDom, an expression and an optional name.")
+            raise HalideError(
+                f"{kind} takes an optional RDom, an expression and an optional name.",
+                f"write it as in hl.{kind}(f[x + r]); for a few values use +, *, hl.min or hl.max.",
+            )
         value = to_node(expr)
         domains = [rdom.domain()] if rdom is not None else domains_in([value])
         if len(domains) != 1:
@@ -40,7 +43,8 @@ class _Reduction:
             v for v in free_variables([value, self.domain.predicate]) if v.source is not self.domain
         )
         self.args = tuple(Variable(v.name, I32) if v.source else v for v in self.outer)
-        self.value = substitution(dict(zip(self.outer, self.args, strict=True)))(value)
+        self._inside = substitution(dict(zip(self.outer, self.args, strict=True)))
+        self.value = self._inside(value)
         self.function = Function(name or kind)
 
     def start(self, *values: Node) -> list[Node]:
@@ -48,8 +52,11 @@ class _Reduction:
         return [self.function.call(self.args, i) for i in range(len(values))]
 
     def finish(self, *values: Node) -> tuple[Expr, ...]:
-        outer = substitution(dict(zip(self.outer, self.args, strict=True)))
-        add_definition(self.function, self.args, values, self.domain, outer(self.domain.predicate))
+        # As in Halide, an RDom that is named but not used is not looped over.
+        if self.domain in domains_in(values):
+            add_definition(self.function, self.args, values, self.domain, self._inside(self.domain.predicate))
+        else:
+            add_definition(self.function, self.args, values)
         return tuple(wrap(self.function.call(self.outer, i)) for i in range(len(values)))
 
 

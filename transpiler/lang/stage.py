@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from ..errors import HalideError
+from ..ir.node import Variable
 from ..ir.stmt import LoopKind, Partition
 from ..program import revision
 from ..program.directives import StageEditor, require_invariant
 from ..program.function import Function
 from ..program.rfactor import rfactor
 from ..program.schedule import Fusion, Level, LoopAlignStrategy, Prefetch, PrefetchBoundStrategy, TailStrategy
-from .expr import ExprLike, condition, integer
+from .expr import ExprLike, as_condition, integer
 from .params import ImageParam
+from .spelling import also_named, in_order, member, pairs, spread
 from .variables import loop_variable
 
 if TYPE_CHECKING:
@@ -25,7 +27,10 @@ AnyVar = Any  # a Var, an RVar or a one-dimensional RDom
 def function_of(func: object, user: str) -> Function:
     function = getattr(func, "function", None)
     if not isinstance(function, Function) or not isinstance(func, Scheduling):
-        raise HalideError(f"{user} needs a Func, but got a {type(func).__name__}.")
+        raise HalideError(
+            f"{user} needs a Func, but got a {type(func).__name__}.",
+            "pass the Func itself, without coordinates.",
+        )
     return function
 
 
@@ -53,14 +58,10 @@ class LoopLevel:
         return self.level.stage
 
     def set(self, other: LoopLevel) -> None:
+        if not isinstance(other, LoopLevel):
+            raise HalideError(f"Expected a LoopLevel, but got {other!r:.80}.", "write hl.LoopLevel(f, x).")
         vars(self.level).update(vars(other.level))
         revision.advance()
-
-
-def _tail(tail: object) -> TailStrategy:
-    if not isinstance(tail, TailStrategy):
-        raise HalideError(f"Expected a TailStrategy, but got {tail!r}.", "check the order of the arguments.")
-    return tail
 
 
 class Scheduling:
@@ -79,7 +80,7 @@ class Scheduling:
     ) -> Self:
         """Replaces a loop by two, of which the inner has `factor` iterations."""
         old, outer, inner = map(loop_variable, (old, outer, inner))
-        self._editor().split(old, outer, inner, integer(factor, "A split factor"), _tail(tail))
+        self._editor().split(old, outer, inner, integer(factor, "A split factor"), member(TailStrategy, tail))
         return self
 
     def fuse(self, inner: AnyVar, outer: AnyVar, fused: AnyVar) -> Self:
@@ -93,33 +94,17 @@ class Scheduling:
 
     def reorder(self, *variables: AnyVar, vars: Sequence[AnyVar] = ()) -> Self:
         """Nests the loops in this order, innermost first."""
-        if len(variables) == 1 and isinstance(variables[0], (list, tuple)):
-            variables = tuple(variables[0])
-        self._editor().reorder([loop_variable(variable) for variable in (*variables, *vars)])
+        self._editor().reorder([loop_variable(variable) for variable in (*spread(variables), *vars)])
         return self
 
     def tile(self, *args: Any, tail: TailStrategy = TailStrategy.Auto, **named: Any) -> Self:
-        """`tile(x, y, [xo, yo,] xi, yi, xfactor, yfactor)`, or the same with lists, for any number of loops."""
+        """`tile(x, y, [xo, yo,] xi, yi, xfactor, yfactor)`, or the same with lists of any length."""
         if args and isinstance(args[-1], TailStrategy):
             args, tail = args[:-1], args[-1]
-        order = (
-            "x",
-            "y",
-            "xo",
-            "yo",
-            "xi",
-            "yi",
-            "xfactor",
-            "yfactor",
-            "previous",
-            "outers",
-            "inners",
-            "factors",
-        )
-        args += tuple(named.pop(name) for name in order if name in named)
+        args += in_order("tile", named, "x y xo yo xi yi xfactor yfactor previous outers inners factors")
         listed = all(isinstance(arg, (list, tuple)) for arg in args)
         groups = list(args) if listed else [args[i : i + 2] for i in range(0, len(args), 2)]
-        if named or len(groups) not in (3, 4) or len({len(group) for group in groups}) != 1:
+        if len(groups) not in (3, 4) or len({len(group) for group in groups}) != 1:
             raise HalideError(
                 "tile got the wrong arguments.", "write tile(x, y, xo, yo, xi, yi, xfactor, yfactor)."
             )
@@ -135,7 +120,9 @@ class Scheduling:
     def _mark(self, kind: LoopKind, var: AnyVar, factor: ExprLike, tail: TailStrategy) -> Self:
         editor, variable = self._editor(), loop_variable(var)
         if factor is not None:
-            inner = editor.split_off(variable, integer(factor, "A split factor"), _tail(tail), kind)
+            inner = editor.split_off(
+                variable, integer(factor, "A split factor"), member(TailStrategy, tail), kind
+            )
             variable = variable if kind is LoopKind.PARALLEL else inner
         editor.set_kind(variable, kind)
         return self
@@ -154,21 +141,21 @@ class Scheduling:
         """Writes out the loop's body once for each iteration, or `factor` times."""
         return self._mark(LoopKind.UNROLLED, var, factor, tail)
 
-    def partition(self, var: AnyVar, policy: Partition) -> Self:
+    def partition(self, var: AnyVar, partition_policy: Partition) -> Self:
         """Says whether the loop's interior gets a copy of the body without boundary conditions."""
-        self._editor().set_partition(loop_variable(var), Partition(policy))
+        self._editor().set_partition(loop_variable(var), member(Partition, partition_policy))
         return self
 
     def _partition_each(self, variables: Sequence[AnyVar], policy: Partition) -> Self:
-        for variable in variables[0] if variables and isinstance(variables[0], (list, tuple)) else variables:
+        for variable in variables:
             self.partition(variable, policy)
         return self
 
-    def never_partition(self, *vars: AnyVar) -> Self:
-        return self._partition_each(vars, Partition.Never)
+    def never_partition(self, *variables: AnyVar, vars: Sequence[AnyVar] = ()) -> Self:
+        return self._partition_each([*spread(variables), *vars], Partition.Never)
 
-    def always_partition(self, *vars: AnyVar) -> Self:
-        return self._partition_each(vars, Partition.Always)
+    def always_partition(self, *variables: AnyVar, vars: Sequence[AnyVar] = ()) -> Self:
+        return self._partition_each([*spread(variables), *vars], Partition.Always)
 
     def _partition_all(self, policy: Partition) -> Self:
         editor = self._editor()
@@ -192,15 +179,16 @@ class Scheduling:
         self._editor().edit().allow_races = True
         return self
 
-    def specialize(self, condition_: ExprLike = None, **named: ExprLike) -> Stage:
+    def specialize(self, condition: ExprLike) -> Stage:
         """A copy of this stage, scheduled as it is so far, that runs instead when the condition holds."""
-        return Stage(self._editor().specialize(condition(named.get("condition", condition_), "specialize")))
+        return Stage(self._editor().specialize(as_condition(condition, "specialize")))
 
     def specialize_fail(self, message: str) -> None:
         """Fails with this message when no specialization applies."""
         self._editor().definition.otherwise_fail = str(message)
         revision.advance()
 
+    @also_named(func="source", image="source", **{"from": "from_"})
     def prefetch(
         self,
         source: Func | ImageParam,
@@ -214,26 +202,34 @@ class Scheduling:
         inner, outer = (editor.position(loop, "prefetch") for loop in loops)
         if outer < inner:
             raise HalideError(f"prefetch: the loop {loops[1].name} is inside {loops[0].name}.", "swap them.")
+        member(PrefetchBoundStrategy, strategy)
         distance = integer(offset, "A prefetch offset")
         require_invariant(distance, "A prefetch offset")
         fetched = source.declared if isinstance(source, ImageParam) else function_of(source, "prefetch")
         editor.edit().prefetches.append(Prefetch(fetched, *loops, distance))
         return self
 
+    @also_named(stage="other", loop_level="other")
     def compute_with(self, other: Scheduling | LoopLevel, *args: Any, **named: Any) -> Self:
         """Shares loops with another stage: `compute_with(stage, var[, align])` or `(level[, align])`."""
-        rest = [*args, *(named[name] for name in ("var", "align") if name in named)]
+        rest = [*args, *in_order("compute_with", named, "var align")]
         if isinstance(other, LoopLevel):
             level = other.level
         elif isinstance(other, Scheduling) and rest:
             level = Level(other._editor().function, loop_variable(rest.pop(0)), other._editor().stage)
         else:
-            raise HalideError("compute_with needs a Func or a Stage and a Var, or else a LoopLevel.")
+            raise HalideError(
+                "compute_with needs a Func or a Stage and a Var, or else a LoopLevel.",
+                "write it as in g.compute_with(f, y).",
+            )
         align = rest[0] if rest else LoopAlignStrategy.Auto
-        alignments = (
-            {None: align} if isinstance(align, LoopAlignStrategy) else {loop_variable(v): a for v, a in align}
-        )
-        self._editor().edit().fusion = Fusion(level, dict(alignments.items()))
+        alignments: dict[Variable | None, LoopAlignStrategy] = {}
+        if isinstance(align, LoopAlignStrategy):
+            alignments[None] = align
+        else:
+            for var, strategy in pairs(align, "The alignments", "[(x, hl.LoopAlignStrategy.AlignStart)]"):
+                alignments[loop_variable(var)] = member(LoopAlignStrategy, strategy)
+        self._editor().edit().fusion = Fusion(level, alignments)
         return self
 
 
@@ -256,9 +252,10 @@ class Stage(Scheduling):
     def unscheduled(self) -> None:
         """States that this stage keeps its default schedule on purpose."""
 
-    def rfactor(self, preserved: Any = None, v: AnyVar = None, *, r: AnyVar = None) -> Func:
+    @also_named(r="preserved")
+    def rfactor(self, preserved: Any, v: AnyVar = None) -> Func:
         """Moves the reduction to a new Func that keeps a partial result for each value of the given RVars."""
         from .func import Func
 
-        pairs = preserved if v is None else [(preserved if r is None else r, v)]
-        return Func.of(rfactor(self._stage, [(loop_variable(a), loop_variable(b)) for a, b in pairs]))
+        kept = pairs(preserved if v is None else [(preserved, v)], "What rfactor preserves", "[(r.y, u)]")
+        return Func.of(rfactor(self._stage, [(loop_variable(r), loop_variable(var)) for r, var in kept]))

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from ..errors import HalideError
 from ..ir import build
 from ..ir.node import Node, Variable
@@ -15,7 +17,8 @@ from ..program.function import ReductionDomain
 from ..program.names import name_or_new
 from ..program.parameter import MAX_DIMENSIONS
 from ..program.schedule import OUTERMOST
-from .expr import Expr, ExprLike, Operators, condition, integer, optional_node, wrap
+from .expr import Expr, ExprLike, Operators, as_condition, integer, optional_node, wrap
+from .spelling import in_order, spread
 
 PLACEHOLDER = Variable("_", I32)
 _IMPLICIT = [Variable(f"_{position}", I32) for position in range(MAX_DIMENSIONS)]
@@ -83,13 +86,22 @@ class Var(Operators):
         return f"<transpiler.Var '{self.name()}'>"
 
 
+def vars(names: str) -> tuple[Var, ...]:
+    """`x, y = hl.vars("x y")`."""
+    return tuple(map(Var, names.split()))
+
+
 class RVar(Operators):
     """One dimension of an RDom. `RVar(name)` names a loop that a schedule makes from one."""
 
     __slots__ = ("variable",)
 
-    def __init__(self, name: str | None = None) -> None:
-        self.variable = Variable(name_or_new(name, "r"), I32, source=_SCHEDULE_ONLY)
+    def __init__(self, name: str | RDom | None = None) -> None:
+        self.variable: Variable
+        if isinstance(name, RDom):
+            self.variable = name.only_variable()
+        else:
+            self.variable = Variable(name_or_new(name, "r"), I32, source=_SCHEDULE_ONLY)
 
     @staticmethod
     def of(variable: Variable) -> RVar:
@@ -120,8 +132,11 @@ class RVar(Operators):
     def extent(self) -> Expr:
         return self._bound(1)
 
+    def _text(self) -> str:
+        return f"{self.name()}({self.min().node!r}, {self.extent().node!r})"
+
     def __repr__(self) -> str:
-        return f"<transpiler.RVar {self.name()}({self.min().node!r}, {self.extent().node!r})>"
+        return f"<transpiler.RVar {self._text()}>"
 
 
 class VarOrRVar:
@@ -143,15 +158,20 @@ def loop_variable(value: object) -> Variable:
         return value.only_variable()
     if isinstance(value, (Var, RVar, VarOrRVar)):
         return value.variable
-    raise HalideError(f"Expected a Var or an RVar, but got {value!r}.", "name a loop by its variable.")
+    raise HalideError(
+        f"Expected a Var or an RVar, but got {value!r:.80}.",
+        "name a loop by its variable, and check the arguments' order.",
+    )
 
 
 class Range:
     """A min and an extent."""
 
     def __init__(self, *bounds: Any) -> None:
-        least, extent = (bounds[0] if len(bounds) == 1 else bounds) or (None, None)
-        self.min, self.extent = wrap(optional_node(least)), wrap(optional_node(extent))
+        pair = spread(bounds) or [None, None]
+        if len(pair) != 2:
+            raise HalideError("A Range has a min and an extent.", "write it as in hl.Range(0, 10).")
+        self.min, self.extent = (wrap(optional_node(bound)) for bound in pair)
 
 
 def ranges(region: Any, what: str) -> list[tuple[Node | None, Node | None]]:
@@ -164,7 +184,10 @@ def ranges(region: Any, what: str) -> list[tuple[Node | None, Node | None]]:
         )
 
     def bound(value: Expr) -> Node | None:
-        return integer(value, what) if value.defined() else None
+        node = value.node
+        if node is None:
+            return None
+        return build.cast(I32, node) if node.type.is_integer else integer(value, what)
 
     pairs = [pair if isinstance(pair, Range) else Range(pair) for pair in region]
     return [(bound(pair.min), bound(pair.extent)) for pair in pairs]
@@ -180,15 +203,23 @@ class RDom(Operators):
 
     __slots__ = ("_domain",)
 
-    def __init__(self, region: Any = None, name: str = "") -> None:
+    def __init__(self, region: Any = None, name: str = "", *surplus: Any, **named: Any) -> None:
+        region = next(iter(in_order("RDom", named, "buffer image_param")), region)
+        if surplus or not isinstance(name, str):
+            raise HalideError(
+                "An RDom takes one list of (min, extent) pairs, and then a name.",
+                "write it as in hl.RDom([(0, 10), (0, 20)]).",
+            )
         self._domain = domain = ReductionDomain(name_or_new(name, "r"))
         if region is None:
             return
+        if isinstance(region, np.ndarray):
+            region = [(0, extent) for extent in region.shape[::-1]]
         for position, (least, extent) in enumerate(
             ranges(extent_of(region) if hasattr(region, "dim") else region, "The region of an RDom")
         ):
             if least is None or extent is None:
-                raise HalideError(f"The bounds of RDom {domain.name} must be defined.")
+                raise HalideError(f"The bounds of RDom {domain.name} must be defined.", "give each a value.")
             for bound in (least, extent):
                 require_invariant(bound, f"The bounds of RDom {domain.name}")
             domain.add(f"{domain.name}${'xyzw'[position] if position < 4 else position}", least, extent)
@@ -196,7 +227,7 @@ class RDom(Operators):
     def only_variable(self) -> Variable:
         if self.dimensions() != 1:
             raise HalideError(
-                f"RDom {self._domain.name} has {self.dimensions()} dimensions, so it cannot stand for one variable.",
+                f"RDom {self._domain.name} has {self.dimensions()} dimensions, so it is not one variable.",
                 "pick a dimension, as in r.x.",
             )
         return self._domain.variables[0]
@@ -225,12 +256,13 @@ class RDom(Operators):
                 f"where() cannot change RDom {self._domain.name}: a definition has already used it.",
                 "call where() first, or make a new RDom.",
             )
-        self._domain.predicate = build.all_of((self._domain.predicate, condition(predicate, "RDom.where")))
+        self._domain.predicate = build.all_of((self._domain.predicate, as_condition(predicate, "RDom.where")))
 
     def __getitem__(self, position: int) -> RVar:
-        if not 0 <= position < self.dimensions():
+        if position not in range(self.dimensions()):
             raise HalideError(
-                f"RDom {self._domain.name} has {self.dimensions()} dimensions, so none at {position}."
+                f"RDom {self._domain.name} has {self.dimensions()} dimensions, so none at {position}.",
+                "number them from 0.",
             )
         return RVar.of(self._domain.variables[position])
 
@@ -250,4 +282,4 @@ class RDom(Operators):
     w = property(lambda self: self._named(3))
 
     def __repr__(self) -> str:
-        return f"<transpiler.RDom {', '.join(map(repr, self))}>"
+        return f"<transpiler.RDom {', '.join(r._text() for r in self)}>"

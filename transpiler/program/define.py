@@ -43,7 +43,10 @@ def add_definition(
 ) -> None:
     """An update runs over the domain that its expressions mention, unless one is given."""
     if function.extern:
-        raise HalideError(f"Func {function.name} is defined by define_extern, so it cannot be assigned to.")
+        raise HalideError(
+            f"Func {function.name} is defined by define_extern, so it cannot be assigned to.",
+            "define a new Func from it.",
+        )
     if max(node.depth for node in (*args, *values)) > MAX_EXPRESSION_DEPTH:
         raise HalideError(
             f"The definition of {function.name} is nested more than {MAX_EXPRESSION_DEPTH} operations deep.",
@@ -79,7 +82,9 @@ def _pure(function: Function, args: tuple[Node, ...], values: tuple[Node, ...]) 
                 "use a different Var for each dimension.",
             )
     if len(args) > MAX_DIMENSIONS:
-        raise HalideError(f"Func {name} has {len(args)} dimensions; the limit is {MAX_DIMENSIONS}.")
+        raise HalideError(
+            f"Func {name} has {len(args)} dimensions; the limit is {MAX_DIMENSIONS}.", "merge some of them."
+        )
     values = tuple(map(_namesakes(values, variables), values))
     for variable in free_variables(values):
         if variable.source is not None:
@@ -98,7 +103,10 @@ def _pure(function: Function, args: tuple[Node, ...], values: tuple[Node, ...]) 
             "give it a starting value first; an update may then refer to it.",
         )
     if find(values, BUNDLE):
-        raise HalideError(f"gather() may be used only in an update, not in the first definition of {name}.")
+        raise HalideError(
+            f"gather() may be used only in an update, not in the first definition of {name}.",
+            f"define {name} everywhere first.",
+        )
     if function.dtypes is None:
         function.declare(tuple(value.type for value in values), len(args))
     _check_signature(function, args, values, "is declared")
@@ -135,7 +143,10 @@ def _update(
     )
     _check_pure_variables(function, definition)
     if len({len(bundle.args) for bundle in find(definition.expressions(), BUNDLE)}) > 1:
-        raise HalideError(f"Every scatter() and gather() in this update of {name} must have the same length.")
+        raise HalideError(
+            f"Every scatter() and gather() in this update of {name} must have the same length.",
+            "give one value for each coordinate.",
+        )
     if domain:
         domain.frozen = True
     return definition
@@ -177,11 +188,13 @@ def _check_pure_variables(function: Function, definition: Definition) -> None:
     for variable in free_variables(definition.expressions()):
         if variable.source is None and variable not in pure.values():
             raise HalideError(
-                f"This update of {name} uses the Var {variable.name}, which does not stand bare on its left side.",
+                f"This update of {name} uses the Var {variable.name}, which is not bare on its left side.",
                 rule,
             )
         if variable.source is not None and variable.source is not definition.domain:
-            raise HalideError(f"The RVar {variable.name} belongs to no RDom, so only a schedule may use it.")
+            raise HalideError(
+                f"The RVar {variable.name} belongs to no RDom, so only a schedule may use it.", "use an RDom."
+            )
     for call in calls_to(function, definition.expressions()):
         for position, variable in pure.items():
             if call.args[position] is not variable:

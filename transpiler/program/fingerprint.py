@@ -62,8 +62,9 @@ class Fingerprint:
             self._write(item.args)
             self._write(item.value)
         else:
-            self._words.append(type(item).__name__)
-            for name in _significant_fields(type(item)):
+            kind: type = type(item)
+            self._words.append(kind.__name__)
+            for name in _significant_fields(kind):
                 self._write(getattr(item, name))
 
     def _write_names(self) -> None:

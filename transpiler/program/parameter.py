@@ -56,15 +56,13 @@ class BufferParameter:
     dims: list[Dimension] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.dims = [
-            Dimension(
-                *(
-                    Variable(f"{self.name}.{part}.{d}", I32, source=self)
-                    for part in ("min", "extent", "stride")
-                )
-            )
-            for d in range(self.rank)
-        ]
+        self.dims = [self._dimension(d) for d in range(self.rank)]
+
+    def _dimension(self, d: int) -> Dimension:
+        least, extent, stride = (
+            Variable(f"{self.name}.{part}.{d}", I32, source=self) for part in ("min", "extent", "stride")
+        )
+        return Dimension(least, extent, stride)
 
     def value_range(self, element: int) -> tuple[Number, Number]:
         return self.dtype.lo, self.dtype.hi

@@ -188,8 +188,10 @@ class FunctionSchedule:
     storage_order: list[int] = field(default_factory=list)  # innermost first
     memory: MemoryType = MemoryType.Auto
     memoized: bool = False
+    memoized_at: Location | None = field(default=None, compare=False)
     trace_loads: bool = False
     trace_stores: bool = False
     trace_realizations: bool = False
     trace_tags: list[str] = field(default_factory=list)
     debug_file: str | None = None
+    debug_file_at: Location | None = field(default=None, compare=False)

@@ -30,12 +30,18 @@ def copying_function(source: Source, name: str, args: tuple[Variable, ...]) -> F
     return function
 
 
+def _keys(consumers: list[Function]) -> list[Function | None]:
+    return [*consumers] or [None]
+
+
 def _existing(source: Source, consumers: list[Function], directive: str) -> Function | None:
     if isinstance(source, Function) and not source.defined:
         raise HalideError(f"{directive}: Func {source.name} has no definition yet.", "define it first.")
     if source in consumers:
-        raise HalideError(f"{directive}: Func {source.name} cannot be its own consumer.")
-    found = {source.wrappers.get(consumer) for consumer in consumers or [None]}
+        raise HalideError(
+            f"{directive}: Func {source.name} cannot be its own consumer.", "name a Func that reads it."
+        )
+    found = {source.wrappers.get(consumer) for consumer in _keys(consumers)}
     if len(found) > 1:
         raise HalideError(
             f"{directive}: these consumers of {source.name} do not all share one wrapper.",
@@ -46,7 +52,7 @@ def _existing(source: Source, consumers: list[Function], directive: str) -> Func
 
 def _register(source: Source, stand_in: Function, consumers: list[Function]) -> Function:
     stand_in.stands_for, stand_in.frozen = source, True
-    for consumer in consumers or [None]:
+    for consumer in _keys(consumers):
         source.wrappers[consumer] = stand_in
     revision.advance()
     return stand_in
