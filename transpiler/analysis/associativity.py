@@ -70,6 +70,9 @@ def find_monoid(values: Sequence[Node], state: Sequence[Node], reads: Sequence[N
 
 def _single(value: Node, own: Variable, other: Variable, state: frozenset[Variable]) -> _Element | None:
     """An element that is combined with one operator, wherever in a chain of it the old value stands."""
+    if value is own:
+        unused = build.const(value.type, 0)
+        return own, unused, unused
     name = op.ADD if value.op == op.SUB else value.op
     if value.op == op.SELECT and state.isdisjoint(value.args[0].free):
         for kept in (1, 2):
@@ -79,23 +82,18 @@ def _single(value: Node, own: Variable, other: Variable, state: frozenset[Variab
     if name not in _IDENTITIES or (name == "saturating_add" and value.type.signed):
         return None
     identity = build.const(value.type, _IDENTITIES[name](value.type))
-    node = value
-    while node is not own:
+    path = [value]
+    while (node := path[-1]) is not own:
         inside = [i for i, arg in enumerate(node.args) if not state.isdisjoint(arg.free)]
-        if len(inside) != 1 or not (
-            node.op == name or (name == op.ADD and node.op == op.SUB and inside == [0])
-        ):
+        subtracts = name == op.ADD and node.op == op.SUB and inside == [0]
+        if len(inside) != 1 or not (node.op == name or subtracts):
             return None
-        node = node.args[inside[0]]
+        path.append(node.args[inside[0]])
+    first = path[-2]
+    rest = first.args[1 - first.args.index(own)]
+    incoming = Rewriter(replacements={first: build.negate(rest) if first.op == op.SUB else rest})(value)
     operator = build.apply if name == "saturating_add" else build.binary
-
-    def without_state(part: Node) -> Node:
-        if own not in part.args:
-            return build.rebuild(part, tuple([without_state(a) if own in a.free else a for a in part.args]))
-        rest = part.args[1 - part.args.index(own)]
-        return build.negate(rest) if part.op == op.SUB else rest
-
-    return operator(name, own, other), identity, without_state(value)
+    return operator(name, own, other), identity, incoming
 
 
 def _best_so_far(

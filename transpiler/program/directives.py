@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from ..analysis.associativity import Monoid, find_monoid
 from ..analysis.dependence import is_independent
 from ..errors import HalideError, user_location
+from ..ir import op
 from ..ir.node import Node, Variable
 from ..ir.stmt import LoopKind, Partition
 from ..ir.traverse import find
@@ -27,10 +28,10 @@ _DIRECTIVE_FOR = {
 
 def require_invariant(node: Node, what: str) -> None:
     """Refuses an expression that is not known before the pipeline's loops start."""
-    funcs = [call.value[0] for call in find([node], "call") if isinstance(call.value[0], Function)]
-    if used := [*free_variables([node]), *funcs]:
+    funcs = [call.value[0] for call in find([node], op.CALL) if isinstance(call.value[0], Function)]
+    if used := [variable.name for variable in free_variables([node])] + [func.name for func in funcs]:
         raise HalideError(
-            f"{what} cannot depend on {used[0].name}.", "use only constants, Params and the sizes of buffers."
+            f"{what} cannot depend on {used[0]}.", "use only constants, Params and the sizes of buffers."
         )
 
 
@@ -54,7 +55,8 @@ class StageEditor:
         if found is None:
             names = ", ".join(loop.variable.name for loop in schedule.loops) or "none"
             raise HalideError(
-                f"{directive}: {self.name} has no loop over {variable.name}. Its loops, innermost first: {names}.",
+                f"{directive}: {self.name} has no loop over {variable.name}. "
+                f"Its loops, innermost first: {names}.",
                 "name one of those. A split or a fuse replaces the variables that it is given.",
             )
         return found
@@ -99,7 +101,7 @@ class StageEditor:
         ]
 
     def split_off(self, old: Variable, factor: Node, tail: TailStrategy, kind: LoopKind) -> Variable:
-        """Splits a loop for a directive. The outer loop keeps its name; the new inner variable is returned."""
+        """Splits a loop for a directive, and returns the new inner variable. The outer keeps its name."""
         loop = self.definition.schedule.loops[self.position(old, _DIRECTIVE_FOR[kind])]
         if kind is not LoopKind.UNROLLED:
             self._require_no_race(loop, _DIRECTIVE_FOR[kind])
@@ -148,10 +150,9 @@ class StageEditor:
             ordered = self.ordered_reductions()
             digits = [digit for digit in digits if digit[0] in ordered]
         if digits != sorted(digits):
-            monoid = self.monoid()
-            if monoid is None or not monoid.commutative:
+            if not self._commutes():
                 raise HalideError(
-                    f"{directive}: this changes the order of the reduction in {self.name}, and so its result.",
+                    f"{directive}: this reorders the reduction in {self.name}, and so changes its result.",
                     "keep the reduction variables in their order; pure Vars may go anywhere.",
                 )
             self.note_reassociation()
@@ -189,14 +190,12 @@ class StageEditor:
         loops[at] = replace(loops[at], partition=policy)
 
     def make_atomic(self, trusted: bool) -> None:
-        if self.stage and not trusted and self.ordered_reductions():
-            monoid = self.monoid()
-            if monoid is None or not monoid.commutative:
-                raise HalideError(
-                    f"atomic: the result of {self.name} may depend on the order of its updates.",
-                    "write it with one associative, commutative operator such as + or max, "
-                    "or pass override_associativity_test=True.",
-                )
+        if self.stage and not trusted and self.ordered_reductions() and not self._commutes():
+            raise HalideError(
+                f"atomic: the result of {self.name} may depend on the order of its updates.",
+                "write it with one associative, commutative operator such as + or max, "
+                "or pass override_associativity_test=True.",
+            )
         self.edit().atomic = True
 
     def specialize(self, condition: Node) -> StageEditor:
@@ -222,6 +221,16 @@ class StageEditor:
             return None
         state = [self.function.call(definition.args, i) for i in range(len(definition.values))]
         return find_monoid(definition.values, state, reads)
+
+    def _commutes(self) -> bool:
+        """Whether the updates may come in any order: all store one value, or their operator commutes."""
+        definition = self.definition
+        varies = any(v.source is definition.domain for v in free_variables(definition.values))
+        roots = definition.expressions()
+        if not varies and not calls_to(self.function, roots) and not find(roots, BUNDLE, op.EXTERN):
+            return True
+        monoid = self.monoid()
+        return monoid is not None and monoid.commutative
 
     def ordered_reductions(self) -> set[int]:
         """The positions of the reduction variables whose iterations depend on one another."""

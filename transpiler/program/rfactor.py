@@ -7,6 +7,7 @@ from dataclasses import replace
 from ..errors import HalideError
 from ..ir import build, op
 from ..ir.node import Node, Variable
+from ..ir.stmt import LoopKind
 from ..ir.traverse import substitution
 from ..ir.types import I32
 from .directives import StageEditor
@@ -61,7 +62,7 @@ def _inherit(new: Definition, old: StageSchedule, renamed: dict[Axis, tuple[Vari
     """Keeps the old loops' order and kinds. `renamed` gives a reduction loop's new root, and its name."""
     schedule = new.schedule
     schedule.roots |= {v: axis for v, axis in old.roots.items() if not axis.digits and v in schedule.roots}
-    kept = {axis for axis in schedule.roots.values()}
+    kept = set(schedule.roots.values())
     for step in old.transforms:
         if (step.old if isinstance(step, Split) else step.inner) in kept:
             schedule.transforms.append(step)
@@ -92,11 +93,13 @@ def rfactor(editor: StageEditor, preserved: list[tuple[Variable, Variable]]) -> 
     chosen = {old.loops[editor.position(r, "rfactor")].axis: v for r, v in preserved}
     for r, variable in preserved:
         if not old.loops[editor.position(r, "rfactor")].axis.digits:
-            raise HalideError(f"rfactor: {r.name} is not a reduction variable of {name}.")
+            raise HalideError(
+                f"rfactor: {r.name} is not a reduction variable of {name}.", "pair an RVar with a new Var."
+            )
         if variable.source or variable in function.args or old.find(variable) is not None:
             raise HalideError(f"rfactor: {variable.name} is not a new Var for {name}.", "use a new Var.")
     if len(chosen) < len(preserved) or len(set(chosen.values())) < len(chosen):
-        raise HalideError(f"rfactor: a variable is named twice for {name}.")
+        raise HalideError(f"rfactor: a variable is named twice for {name}.", "name each once.")
     reducing = sorted((loop for loop in old.loops if loop.axis.digits), key=lambda loop: loop.axis.digits)
     kept = [loop.axis in chosen for loop in reducing]
     if not monoid.commutative and kept != sorted(kept):
@@ -145,12 +148,12 @@ def rfactor(editor: StageEditor, preserved: list[tuple[Variable, Variable]]) -> 
     )
     _inherit(merged, old, {axis: (leaves[axis], names[axis]) for axis in chosen})
     merged.schedule.loops = [
-        replace(loop, kind=type(loop.kind).SERIAL) if loop.axis.digits and not old.atomic else loop
+        replace(loop, kind=LoopKind.SERIAL) if loop.axis.digits and not old.atomic else loop
         for loop in merged.schedule.loops
     ]
     merged.schedule.atomic, accumulate.schedule.atomic = old.atomic, old.atomic
     definition.args, definition.values, definition.domain = merged.args, merged.values, merged.domain
     definition.predicate, definition.schedule = merged.predicate, merged.schedule
-    if kept != sorted(kept) or any(kept):
+    if chosen:
         editor.note_reassociation()
     return intermediate
