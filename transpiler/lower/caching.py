@@ -74,24 +74,17 @@ def memoized(realization: Realization, body: Body, number: int) -> Body:
 
 def written_to_file(realization: Realization) -> Body:
     function = realization.producer.function
-    path = function.schedule.debug_file
+    path, at = function.schedule.debug_file, function.schedule.debug_file_at
     if path is None:
         return []
-    if (
-        not path.endswith(".npy")
-        or len(realization.layouts) > 1
-        or realization.store is not realization.scope
-        or realization.folds
-    ):
+    if len(realization.layouts) > 1 or realization.store is not realization.scope or realization.folds:
         raise HalideError(
             f"debug_to_file cannot write {function.name} to {path}.",
-            "use a name that ends in .npy, for a Func with one value that is stored where it is computed.",
-            function.location,
+            "use it on a Func with one value that is stored, unfolded, where it is computed.",
+            at,
         )
     layout = realization.layouts[0]
     view = describe(function.name, layout.dtype, layout.pointer, layout.shape())
     written = _WRITE_NPY(build.text(path), view.variable)
-    return [
-        view,
-        *check(written, ErrorCode.debug_to_file_failed, f"Could not write {function.name} to {path}."),
-    ]
+    failure = f"Could not write {function.name} to {path}."
+    return [view, *check(written, ErrorCode.debug_to_file_failed, failure, fix="check its folder.", at=at)]

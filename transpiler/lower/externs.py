@@ -1,4 +1,4 @@
-"""Stages that a C function computes. Called with inputs that have no memory, it says what it needs of them."""
+"""Stages that a C function computes. Given inputs without memory, it says what it needs of them."""
 
 from __future__ import annotations
 
@@ -68,10 +68,12 @@ def _invoke(
 def query_extern(producer: Producer, region: Region) -> tuple[Body, dict[Source, Region]]:
     """Asks the function which region of each input it needs."""
     answers: dict[Source, list[Describe]] = {}
+    nowhere = Variable("no_memory", POINTER)
 
     def blank(source: Source) -> list[Describe]:
         views = [
-            describe(source.name, dtype, _NULL, (index.ZERO,) * 3 * source.rank) for dtype in _dtypes(source)
+            describe(source.name, dtype, nowhere, (index.ZERO,) * 3 * source.rank)
+            for dtype in _dtypes(source)
         ]
         answers.setdefault(source, []).extend(views)
         return views
@@ -80,7 +82,7 @@ def query_extern(producer: Producer, region: Region) -> tuple[Body, dict[Source,
     body = _invoke(
         producer,
         blank,
-        [describe(producer.name, t, _NULL, shape) for t in producer.dtypes],
+        [describe(producer.name, t, nowhere, shape) for t in producer.dtypes],
         "for the bounds of",
     )
     regions: dict[Source, Region] = {}
@@ -97,7 +99,7 @@ def query_extern(producer: Producer, region: Region) -> tuple[Body, dict[Source,
             lo, hi = (index.coordinate(f"{source.name}_wanted_{end}{d}") for end in ("min", "max"))
             body += [Let(lo, index.minimum(*mins)), Let(hi, index.maximum(*map(index.last, mins, extents)))]
             regions[source].append((lo, hi))
-    return body, regions
+    return [Let(nowhere, _NULL), *body], regions
 
 
 def call_extern(producer: Producer, region: Region, layouts: Callable[[Source], list[Layout]]) -> Body:

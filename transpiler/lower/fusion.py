@@ -5,6 +5,7 @@ from __future__ import annotations
 import graphlib
 
 from ..errors import HalideError
+from ..ir.stmt import LoopKind
 from ..program.schedule import Fusion
 from .graph import Producer
 from .nest import level_scope
@@ -21,11 +22,18 @@ def fusion_of(instance: Instance) -> Fusion | None:
 
 
 def _refuse(instance: Instance, fusion: Fusion, why: str) -> HalideError:
+    name, level = instance.realization.producer.name, fusion.level
     return HalideError(
-        f"{instance.realization.producer.name}.compute_with({fusion.level.function}, {fusion.level.variable!r}): {why}",
+        f"{name}.compute_with({level.function}, {level.variable!r}): {why}",
         "the two must be computed at one level, not depend on each other, and have the same outer loops.",
         fusion.location,
     )
+
+
+def _outer_loops(instance: Instance, count: int) -> list[tuple[str, LoopKind]]:
+    """A loop that a directive split off has a made-up name, so it goes by that of the loop it came from."""
+    loops = [loop.source for loop in instance.plan.loops[:count]]
+    return [(loop.variable.owner or loop.variable.name, loop.kind) for loop in loops]
 
 
 def _partner(instance: Instance, fusion: Fusion, scope: Scope) -> tuple[Instance, int]:
@@ -33,11 +41,7 @@ def _partner(instance: Instance, fusion: Fusion, scope: Scope) -> tuple[Instance
         if other is not instance and (level := level_scope(other, fusion.level)) is not None:
             if any(i.realization.producer.stages[i.body.stage].branches for i in (instance, other) if i.body):
                 raise _refuse(instance, fusion, "a specialized stage cannot share loops.")
-            mine, theirs = (
-                [(loop.source.variable.name, loop.source.kind) for loop in i.plan.loops[: level.entered]]
-                for i in (instance, other)
-            )
-            if mine != theirs:
+            if _outer_loops(instance, level.entered) != _outer_loops(other, level.entered):
                 raise _refuse(instance, fusion, "their outer loops differ.")
             if other.realization is instance.realization:
                 raise _refuse(instance, fusion, "stages of one Func depend on each other.")

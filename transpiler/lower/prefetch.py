@@ -16,7 +16,7 @@ from .nest import level_scope
 from .regions import Regions
 from .scopes import Scope
 
-_PREFETCH = CFunction("tp_prefetch", INDEX, (opaque("const void *"),))
+_PREFETCH = CFunction("tp_prefetch", INDEX, (opaque("const void *"),), pure=False)
 _CACHE_LINE = 64
 
 
@@ -28,7 +28,7 @@ def prefetches(scope: Scope, regions: Regions) -> Body:
         at, ahead = (level_scope(instance, Level(function, v)) for v in (prefetch.at, prefetch.ahead_in))
         if at is None or ahead is None or ahead.loop is None or ahead.depth > at.depth:
             raise HalideError(
-                f"prefetch: a later directive replaced or reordered the loops of {function.name} that it names.",
+                f"prefetch: a later directive changed the loops of {function.name} that it names.",
                 "call prefetch last.",
                 prefetch.location,
             )
