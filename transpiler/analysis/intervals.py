@@ -35,6 +35,11 @@ def _is_safe(*nodes: Node) -> bool:
     return all(node.lo >= -_SAFE and node.hi <= _SAFE for node in nodes)
 
 
+def _is_plain(node: Node) -> bool:
+    """Division by a constant loses nothing in its bounds."""
+    return node.op in (op.DIV, op.SHR) and node.args[1].is_const
+
+
 def _divided(a: Node, divisor: Node) -> Node:
     """Division by a positive constant, taken inside minima and maxima so that repeated ones merge."""
     for kind in (op.MIN, op.MAX):
@@ -91,6 +96,10 @@ class Intervals:
                 result = self._wrapped(node)
             else:
                 result = self._integer(node)
+                # A clamp may have been dropped on the strength of the constant range, so that must count.
+                if node.op in (op.MUL, op.DIV, op.MOD, op.SHR, op.ABS, op.CALL) and not _is_plain(node):
+                    least, most = _constants(node)
+                    result = index.maximum(result[0], least), index.minimum(result[1], most)
             self._integers[node] = result
         return result
 

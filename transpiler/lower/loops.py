@@ -78,6 +78,11 @@ class LoopPlan:
             self._attach(guard, restricts_loads=False)
         for condition in map(substitution(self.values), body.domain_conditions):
             self._attach(condition, restricts_loads=True)
+        for loop in self.loops:
+            trimmed = (
+                around.most_elements(loop.lo, loop.hi) if loop.source.kind is not LoopKind.SERIAL else None
+            )
+            loop.most = loop.most if trimmed is None else min(trimmed, loop.most or trimmed)
 
     def _keep_one_vector_loop(self) -> None:
         """The innermost over pure variables, if there is one. The others are unrolled."""

@@ -16,7 +16,9 @@ from ..ir.stmt import (
     LoopKind,
     ParallelFor,
     Return,
+    Store,
     Subroutine,
+    expressions_in,
     free_in,
     is_pointer,
     walk,
@@ -74,10 +76,17 @@ def _serial(body: Body) -> Body:
     ]
 
 
+def work_of(body: Body) -> int:
+    """How many operations on values the statements hold, addresses aside."""
+    nodes = postorder(expressions_in(body))
+    return sum(node.type is not INDEX and bool(node.args) for node in nodes) + sum(
+        isinstance(s, Store) for s in body
+    )
+
+
 def _work(body: Body, known: dict[Variable, Node], outside: set[Variable]) -> Node:
     """Roughly how many operations the body takes, from variables that are defined outside it."""
-    straight = [node for stmt in body if not stmt.BODIES for node in stmt.expressions()]
-    total = index.number(sum(node.type is not INDEX and bool(node.args) for node in postorder(straight)))
+    total = index.number(work_of([stmt for stmt in body if not stmt.BODIES]))
     for stmt in body:
         if isinstance(stmt, If):
             total = index.add(total, _work(stmt.then, known, outside))

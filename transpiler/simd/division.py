@@ -11,12 +11,7 @@ def divide(value: Node, divisor: int) -> Node:
     """The Euclidean quotient."""
     x, dtype = Term(value), value.type
     if divisor < 0:
-        return (
-            0
-            - Term(divide(value, -divisor)).to(
-                dtype.wider if value.lo == dtype.lo and divisor == -1 and dtype.bits < 64 else dtype
-            )
-        ).node
+        return build.negate(divide(value, -divisor))
     if value.lo >= 0:
         return _unsigned(x.to(dtype.unsigned), divisor).to(dtype).node
     # A negative value's complement is not negative, and its quotient is the complement of the one wanted.

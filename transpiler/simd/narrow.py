@@ -106,7 +106,7 @@ class Narrower:
             return self._bitwise(node, result)
         if name == op.SELECT:
             return build.select(self(args[0]), self.to(args[1], result), self.to(args[2], result))
-        exact = self._whole(node)
+        exact = build.cast(node.type, self._whole(node)) if wraps(node) else self._whole(node)
         return build.cast(result, build.assume(exact, node.lo, node.hi) if node.fits(exact.type) else exact)
 
     def _bitwise(self, node: Node, result: DType) -> Node:
@@ -178,7 +178,7 @@ class Narrower:
                 if remainder.args
                 else build.cast(holding(node), remainder)
             )
-        common = holding(a, b)
+        common = holding(a, b, node)
         if b.is_const:
             common = common if common.bits >= 16 else common.wider
             return divide(self.to(a, common), b.value)
@@ -196,11 +196,7 @@ class Narrower:
             quotient = build.select(build.lt(bottom, zero), build.negate(quotient), quotient)
         if b.lo <= 0 <= b.hi:
             quotient = build.select(build.eq(bottom, zero), zero, quotient)
-        return (
-            build.cast(node.type, make(op.CAST, I32, (quotient,)))
-            if wraps(node)
-            else make(op.CAST, I32, (quotient,))
-        )
+        return make(op.CAST, I32, (quotient,))
 
     def _clamp(self, node: Node) -> Node:
         inner, limits = node, []

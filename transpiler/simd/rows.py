@@ -9,7 +9,8 @@ from ..ir.node import Node, Variable, make
 from ..ir.stmt import Body, For, Let, LoopKind, Partition, when
 from ..ir.types import INDEX
 from ..lower.partition import edges, find_interior
-from ..lower.unroll import instantiate, operations
+from ..lower.threads import work_of
+from ..lower.unroll import instantiate
 from .candidates import Candidate, Row
 from .functions import VectorFunctions
 from .isa import InstructionSet
@@ -18,7 +19,7 @@ _LEAST_LANES = 4
 _MOST_UNASKED_LANES = 32  # a longer vector would leave too many rows to scalar code
 _MOST_REGISTERS = 8  # for one value
 _MOST_COPIES = 16  # of a vector body, written out one after another
-_WORTH_VECTORIZING = 0.3  # the most that a loop may cost a lane and an operation, if no directive asked
+_WORTH_VECTORIZING = 0.6  # the most that a loop may cost a lane and an operation, if no directive asked
 
 
 def _floor_power(value: int) -> int:
@@ -64,10 +65,7 @@ class Vectorizer:
             row.period if row.period <= lane_counts[0] and (is_aligned or most >= 2 * lane_counts[0]) else 1
         )
         candidates = [row.cheapest(lanes, period) for lanes in lane_counts if lanes >= period]
-        if (
-            loop.is_unasked
-            and candidates[0].cost > operations(row.body) * lane_counts[0] * _WORTH_VECTORIZING
-        ):
+        if loop.is_unasked and candidates[0].cost > work_of(row.body) * lane_counts[0] * _WORTH_VECTORIZING:
             return None
 
         name, step = loop.variable.name, index.number(period)

@@ -1,0 +1,140 @@
+"""Each rewrite in the vectoriser is taken where it should be, and keeps values at the edges of ranges."""
+
+import numpy as np
+import pytest
+
+import transpiler as hl
+from tests.simd.support import TARGETS, c_source, edge_values, realized
+
+AVX2 = "x86-64-linux-avx2-fma"
+x, y, c = hl.Var("x"), hl.Var("y"), hl.Var("c")
+each_target = pytest.mark.parametrize("target", TARGETS)
+
+
+def data(dtype, *shape):
+    return edge_values(np.random.default_rng(1), dtype, shape)
+
+
+def vectorized(value, lanes=32):
+    f = hl.Func("f")
+    f[x] = value
+    return f.vectorize(x, lanes)
+
+
+def test_int32_arithmetic_on_bytes_runs_in_16_bit_lanes(tmp_path):
+    image = hl.ImageParam(hl.UInt(8), 1, "image")
+    total = sum(weight * hl.i32(image[x + i]) for i, weight in enumerate((1, 4, 6, 4, 1)))
+    source = c_source(vectorized(hl.u8((total + 8) / 16)), tmp_path, AVX2)
+    assert "_mm256_maddubs_epi16" in source
+    assert "_epi32(" not in source
+
+
+def test_a_func_is_stored_in_the_narrowest_type_that_holds_it(tmp_path):
+    image, wide = hl.ImageParam(hl.UInt(8), 1, "image"), hl.Func("wide")
+    wide[x] = hl.i32(image[x]) - 3 * hl.i32(image[x + 1])
+    wide.compute_root()
+    assert "int16_t *wide" in c_source(vectorized(wide[x] * wide[x + 1]), tmp_path, AVX2)
+
+
+@each_target
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "i8"])
+def test_division_by_constants(dtype, target):
+    values = data(dtype, 4000)
+    divisors = [
+        d
+        for d in (3, 7, 9, 10, 64, 127, 255, 1000, 32767, -1, -3, -8)
+        if np.can_cast(np.min_scalar_type(d), dtype) or 0 < d < 128
+    ]
+    divisors = [d for d in divisors if d != -1 or values.itemsize < 4]
+    source = hl.Buffer(values)
+    outputs = vectorized([part for d in divisors for part in (source[x] / d, source[x] % d)]).realize(
+        [4000], hl.Target(target)
+    )
+    whole = values.astype(object)
+    for d, quotient, remainder in zip(divisors, outputs[::2], outputs[1::2], strict=True):
+        np.testing.assert_array_equal(remainder, whole % abs(d), str(d))
+        np.testing.assert_array_equal(
+            quotient, ((whole - whole % abs(d)) // d).astype(np.int64).astype(dtype), str(d)
+        )
+
+
+@each_target
+@pytest.mark.parametrize(
+    ("dtype", "length"),
+    [("u1", 16), ("u1", 200), ("u1", 256), ("i1", 1024), ("u2", 100), ("f4", 29), ("i4", 256)],
+)
+def test_table_lookups(dtype, length, target):
+    table, positions = data(dtype, length), np.arange(-5, length + 70, dtype=np.int16)[::-1].copy()
+    f = vectorized(hl.Buffer(table)[hl.clamp(hl.Buffer(positions)[x], 0, length - 1)])
+    np.testing.assert_array_equal(realized(f, [len(positions)], target), table[positions.clip(0, length - 1)])
+
+
+def test_a_small_table_is_held_in_registers(tmp_path):
+    image, table = hl.ImageParam(hl.UInt(8), 1, "image"), hl.ImageParam(hl.UInt(8), 1, "table")
+    source = c_source(vectorized(table[image[x]]), tmp_path, AVX2)
+    assert "_mm256_shuffle_epi8" in source
+    assert "lane++" not in source
+
+
+@each_target
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+def test_resampling_at_any_scale_and_up_to_the_last_element(dtype, target):
+    pixels, scale, f = data(dtype, 300, 3), hl.Param(hl.Float(32), "scale"), hl.Func("f")
+    f[c, x] = hl.BoundaryConditions.repeat_edge(hl.Buffer(pixels))[c, hl.i32(hl.floor(x * scale)) + 1]
+    f.bound(c, 0, 3).unroll(c).vectorize(x, 16)
+    for step in (0.25, 1.0, 1.75, 2.5, 11.0, -1.0):
+        scale.set(step)
+        positions = (np.floor(np.arange(403) * step).astype(int) + 1).clip(0, 299)
+        np.testing.assert_array_equal(realized(f, [3, 403], target), pixels[positions])
+
+
+@each_target
+def test_data_picks_among_planes(target):
+    planes, keys = data("f4", 4, 80), data("u1", 150)
+    f = vectorized(hl.Buffer(planes)[x / 2, hl.Buffer(keys)[x] / 64], 16)
+    np.testing.assert_array_equal(realized(f, [150], target), planes[keys // 64, np.arange(150) // 2])
+
+
+@each_target
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4", "i8"])
+def test_interleaved_and_reversed_accesses(dtype, target):
+    for channels in (2, 3, 4):
+        pixels, f = data(dtype, 157, channels), hl.Func("f")
+        f[c, x] = hl.Buffer(pixels)[channels - 1 - c, 156 - x]
+        f.bound(c, 0, channels).unroll(c).vectorize(x, 64)
+        np.testing.assert_array_equal(realized(f, [channels, 157], target), pixels[::-1, ::-1])
+
+
+@each_target
+def test_dot_products_of_four_bytes(target):
+    activations, weights, r = data("u1", 4), data("i1", 70, 4), hl.RDom([(0, 4)])
+    f = vectorized(hl.sum(hl.i32(hl.Buffer(activations)[r]) * hl.Buffer(weights)[r, x]), 16)
+    np.testing.assert_array_equal(realized(f, [70], target), weights.astype(int) @ activations)
+
+
+@each_target
+def test_a_vectorised_reduction_keeps_a_partial_result_in_each_lane(target, tmp_path):
+    values, r, total = data("i2", 1003), hl.RDom([(0, 1003)]), hl.Func("total")
+    total[()] = 5
+    total[()] += hl.Buffer(values)[r]
+    total.update().atomic().vectorize(r, 16)
+    assert realized(total, [], target) == 5 + values.sum()
+    assert "total_partial" in c_source(total, tmp_path, target)
+
+
+@each_target
+def test_a_row_shorter_than_a_register_still_gets_the_vectors_asked_for(target, tmp_path):
+    image = hl.ImageParam(hl.UInt(8), 1, "image")
+    f = vectorized(image[x] + 1, 8)
+    assert "_mm_storel_epi64" in c_source(f, tmp_path, target)
+    for width in range(1, 70):
+        image.set(values := data("u1", width))
+        np.testing.assert_array_equal(realized(f, [width], target), values + np.uint8(1))
+
+
+def test_an_unscheduled_loop_is_vectorised_only_where_that_pays(tmp_path):
+    image, dense, transposed = hl.ImageParam(hl.UInt(16), 2, "image"), hl.Func("dense"), hl.Func("transposed")
+    dense[x, y] = image[x, y] + image[x + 1, y]
+    transposed[x, y] = image[y, x]
+    assert "_mm256_add_epi16" in c_source(dense, tmp_path, AVX2)
+    assert "_mm" not in c_source(transposed, tmp_path, AVX2)
