@@ -1,6 +1,7 @@
 """Halide's language in pure Python, compiled to readable C99. Use it as `import transpiler as hl`."""
 
 from . import imageio
+from .derivatives.derivative import Derivative, propagate_adjoints
 from .errors import HalideError
 from .ir.stmt import Partition
 from .lang import boundary_conditions as BoundaryConditions
@@ -21,7 +22,7 @@ from .lang.effects import (
     target_os_is,
 )
 from .lang.expr import Expr
-from .lang.externs import ExternFuncArgument, ExternFunction
+from .lang.externs import ExternFuncArgument, ExternFunction, NameMangling
 from .lang.fixed_point import (
     concat_bits,
     count_leading_zeros,
@@ -49,7 +50,7 @@ from .lang.fixed_point import (
     widening_shift_right,
     widening_sub,
 )
-from .lang.func import EvictionKey, Func, evaluate, lambda_func
+from .lang.func import EvictionKey, Func, evaluate, funcs, lambda_func
 from .lang.math import (
     acos,
     acosh,
@@ -125,6 +126,7 @@ from .lang.operators import (
     undef,
     unsafe_promise_clamped,
 )
+from .lang.parameter import Parameter
 from .lang.params import (
     Argument,
     ArgumentEstimates,
@@ -140,7 +142,7 @@ from .lang.reductions import argmax, argmin, maximum, minimum, product, sum
 from .lang.running import Callable
 from .lang.stage import LoopLevel, Stage
 from .lang.types import BFloat, Bool, Float, Handle, Int, Type, TypeCode, UInt
-from .lang.variables import Range, RDom, RVar, Var, VarOrRVar
+from .lang.variables import Range, RDom, RVar, Var, VarOrRVar, vars
 from .program.schedule import LoopAlignStrategy, MemoryType, PrefetchBoundStrategy, TailStrategy
 from .target import (
     DeviceAPI,
@@ -158,3 +160,5 @@ from .target import (
 
 _ = Var("_")
 _0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = map(Var.implicit, range(10))
+
+evaluate_may_gpu = evaluate  # Every target is a CPU.

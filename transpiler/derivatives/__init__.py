@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation, which builds the derivatives of a pipeline as ordinary Funcs."""
