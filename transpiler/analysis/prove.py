@@ -123,8 +123,9 @@ def at_most(a: Node, b: Node) -> bool:
 
 def most_elements(lo: Node, hi: Node) -> int | None:
     """A constant that the extent of [lo, hi] never exceeds, if it has one that says anything."""
-    most = Prover().upper(index.extent(lo, hi))
-    return max(int(most), 0) if most <= 1 << 16 else None
+    extent = index.extent(lo, hi)
+    most = Prover().upper(extent)
+    return max(int(most), 0) if most <= 1 << 16 or extent.is_const else None
 
 
 def at_least_zero(margin: Node) -> Node:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from ..analysis.prove import Prover, slacks
 from ..ir import build, op
 from ..ir.node import Node
@@ -9,8 +11,8 @@ from ..ir.stmt import Body, rewrite
 from ..ir.traverse import Rewriter
 
 
-def assuming(body: Body, condition: Node) -> Body:
-    """The body, simplified for where the condition holds."""
+def simplifier_under(condition: Node) -> Callable[[Node], Node]:
+    """Simplifies expressions for where the condition holds."""
     known: dict[Node, Node] = {}
     for part in build.conjuncts(condition):
         known[part] = build.TRUE
@@ -23,4 +25,8 @@ def assuming(body: Body, condition: Node) -> Body:
         Rewriter(replacements=known, touching=condition.free),
         Prover(slacks(condition)).simplifier(),
     )
-    return rewrite(body, lambda node: decide(replace(node)))
+    return lambda node: decide(replace(node))
+
+
+def assuming(body: Body, condition: Node) -> Body:
+    return rewrite(body, simplifier_under(condition))

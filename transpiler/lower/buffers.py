@@ -18,9 +18,8 @@ from .layout import Layout
 _INT32 = (I32.lo, I32.hi)
 _HAS_TYPE = CFunction("tp_has_type", BOOL, (DESCRIPTOR, I32, I32))
 _HAS_VALID_SHAPE = CFunction("tp_has_valid_shape", BOOL, (DESCRIPTOR,))
-_SET_DIMENSION = CFunction("tp_set_dimension", INDEX, (DESCRIPTOR, I32, INDEX, INDEX))
+_SET_DIMENSION = CFunction("tp_set_dimension", INDEX, (DESCRIPTOR, I32, INDEX, INDEX), pure=False)
 _OVERLAP = CFunction("tp_overlap", BOOL, (DESCRIPTOR, DESCRIPTOR))
-OVERLAP_MESSAGE = "shares memory with"
 
 
 def interval_text(region: Sequence[Interval]) -> list[str | Node]:
@@ -215,5 +214,5 @@ class BufferArgument:
         return check(
             build.logical_not(_OVERLAP(self.descriptor, other.descriptor)),
             ErrorCode.constraint_violated,
-            f"{self.kind} {self.name} {OVERLAP_MESSAGE} {other.kind.lower()} {other.name}.",
+            f"{self.kind} {self.name} shares memory with {other.kind.lower()} {other.name}.",
         )

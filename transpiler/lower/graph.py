@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..analysis.intervals import Interval, Intervals
+from ..analysis.intervals import Interval, Intervals, hull
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.stmt import LoopKind
@@ -40,6 +40,7 @@ class StageBody:
     writes: list[Write]
     effects: list[Node]
     branches: list[tuple[Node, StageBody]] = field(default_factory=list)
+    runs_if: Node = build.TRUE
 
     @property
     def domain_condition(self) -> Node:
@@ -108,12 +109,16 @@ class Producer:
     def value_bounds(self, element: int) -> Interval | None:
         """Bounds in terms of the pipeline's arguments, for a Func whose values are used as coordinates."""
         if element not in self._bounds:
-            body = self.stages[0] if len(self.stages) == 1 else None
-            writes = [write for write in body.writes if write.element == element] if body else []
-            self._bounds[element] = None
-            if body and writes and writes[0].condition is build.TRUE:
+            found = []
+            bodies = self.bodies() if len(self.stages) == 1 else []
+            for body in bodies:
                 box = {v: (index.number(int(v.lo)), index.number(int(v.hi))) for v in body.variables.values()}
-                self._bounds[element] = Intervals(box)(writes[0].value)
+                found += [
+                    Intervals(box)(w.value)
+                    for w in body.writes
+                    if w.element == element and w.condition is build.TRUE
+                ]
+            self._bounds[element] = hull(found) if found and len(found) == len(bodies) else None
         return self._bounds[element]
 
 

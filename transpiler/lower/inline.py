@@ -19,13 +19,14 @@ from ..program.parameter import BufferParameter
 from ..program.wrappers import callee
 from ..target import Target, TargetFeature
 from .arguments import Arguments, missing_argument
+from .assume import simplifier_under
 from .buffers import BufferArgument
 from .floats import relax
 from .graph import Producer, Source, StageBody, Write
 from .value_ranges import infer_value_ranges
 
 MAX_FUNCS = 10_000
-MAX_INLINED_OPERATIONS = 1_000_000
+MAX_INLINED_OPERATIONS = 200_000
 
 
 def realization_order(outputs: Sequence[Function]) -> list[Function]:
@@ -67,10 +68,27 @@ def _refuse_loop_directives(function: Function) -> None:
         )
     if function.schedule.memoized:
         raise HalideError(
-            f"Func {function.name} is computed inline, so it cannot be memoized.", fix, function.location
+            f"Func {function.name} is computed inline, so it cannot be memoized.",
+            fix,
+            function.schedule.memoized_at,
         )
     if function.stages[0].schedule.transforms:
         warnings.warn(f"Func {function.name} is computed inline, so it has no loops to split.", stacklevel=1)
+
+
+def _refuse_idle_wrappers(function: Function, pipeline: list[Function]) -> None:
+    for consumer, stand_in in function.wrappers.items():
+        if (
+            consumer is not None
+            and function not in consumer.sources()
+            and consumer in pipeline
+            and stand_in not in pipeline
+        ):
+            raise HalideError(
+                f"{stand_in.name} replaces {function.name} in {consumer.name}, which never calls it.",
+                "name a Func whose own definition calls it.",
+                stand_in.location,
+            )
 
 
 def _answer(query: Node, target: Target) -> Node:
@@ -99,6 +117,7 @@ class Inliner:
         self._operations = 0
         self.functions = realization_order(outputs)
         for function in self.functions:
+            _refuse_idle_wrappers(function, self.functions)
             if (
                 function in outputs
                 or len(function.stages) != 1
@@ -214,7 +233,20 @@ class Inliner:
     def invariant_index(self, node: Node) -> Node:
         return self._to_index(self.invariant(node))
 
-    def _stage(self, function: Function, stage: int, definition: Definition) -> StageBody:
+    def _stage(
+        self, function: Function, stage: int, definition: Definition, path: Node = build.TRUE
+    ) -> StageBody:
+        """`path` is the condition under which this specialization, or one of its own, runs."""
+        branches = []
+        for specialization in definition.specializations:
+            condition = self.invariant(specialization.condition)
+            branches.append(
+                (
+                    condition,
+                    self._stage(function, stage, specialization.definition, build.all_of((path, condition))),
+                )
+            )
+            path = build.all_of((path, build.logical_not(condition)))
         schedule, domain = definition.schedule, definition.domain
         if self._strict and schedule.reassociated and any(value.type.is_float for value in definition.values):
             _refuse_reassociation(function, stage, definition, schedule.reassociated_at)
@@ -236,10 +268,10 @@ class Inliner:
             effects.append(node)
             return node.args[0]
 
-        lift = Rewriter(lift_effect)
+        lift, simplify = Rewriter(lift_effect), simplifier_under(path)
         rank, writes = len(definition.args), []
         for alternative in _alternatives(definition.expressions()):
-            *nodes, predicate = (lift(expand(node)) for node in self._prepare(alternative))
+            *nodes, predicate = (lift(simplify(expand(node))) for node in self._prepare(alternative))
             site = tuple(self._coordinate(arg) for arg in nodes[:rank])
             for element, value in enumerate(nodes[rank:]):
                 if (write := _defined_part(site, element, value)) is not None:
@@ -256,10 +288,8 @@ class Inliner:
             build.all_of(on_data),
             writes,
             effects,
-            [
-                (self.invariant(s.condition), self._stage(function, stage, s.definition))
-                for s in definition.specializations
-            ],
+            branches,
+            path,
         )
         _refuse_huge_coordinates(function, body)
         return body

@@ -15,6 +15,7 @@ from ..ir.stmt import (
     Check,
     Comment,
     Describe,
+    Evaluate,
     For,
     If,
     Let,
@@ -173,6 +174,7 @@ class _Value:
     versions: list[tuple[Variable, int]]
     uses: int = 0
     is_hoisted: bool = False
+    is_statement: bool = False
     length: int = 0
     result: Node | None = None
 
@@ -267,6 +269,7 @@ class _Namer:
             roots, lets = self._roots[stmt], []
             own = roots[stmt.value] if isinstance(stmt, Let) and not stmt.mutable else None
             for value in block.values.get(position, ()):
+                value.is_statement = isinstance(stmt, Evaluate) and value is roots[stmt.value]
                 lets += _settle(value, stmt.variable if isinstance(stmt, Let) and value is own else None)
             changed = stmt.changed(partial(_root_as_written, roots), self.build)
             result += (
@@ -315,7 +318,7 @@ def _settle(value: _Value, variable: Variable | None) -> Body:
     )
     if variable is None:
         is_wanted = value.uses > 1 or value.is_hoisted
-        if _is_cheap(node) or not (is_wanted or value.length > _LONGEST):
+        if value.is_statement or _is_cheap(node) or not (is_wanted or value.length > _LONGEST):
             return []
         variable = Variable(describe(node), node.type, (node.lo, node.hi))
     definition, value.result, value.length = Let(variable, value.result), variable, 0

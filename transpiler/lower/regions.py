@@ -27,6 +27,31 @@ def _merge(regions: list[Region]) -> Region:
     return regions[0] if len(regions) == 1 else [hull(list(ends)) for ends in zip(*regions, strict=True)]
 
 
+def _merge_where(regions: dict[Node, Region]) -> Region:
+    """Each region counts only where its condition holds. Where none does, the result is empty."""
+    far = index.number(index.COORDINATE_LIMIT), index.number(-index.COORDINATE_LIMIT)
+
+    def unless(condition: Node, region: Region, otherwise: Interval) -> Region:
+        return [
+            (build.select(condition, lo, otherwise[0]), build.select(condition, hi, otherwise[1]))
+            for lo, hi in region
+        ]
+
+    merged = _merge([unless(condition, region, far) for condition, region in regions.items()])
+    return unless(build.any_of(regions), merged, (index.ZERO, index.number(-1)))
+
+
+def _always_reads(user: Instance, source: Source) -> bool:
+    """Whether every specialization of the user's stage reads the source at the same places."""
+    if user.body is None or user.body.runs_if is build.TRUE:
+        return True
+    places = []
+    for body in user.realization.producer.stages[user.body.stage].variants():
+        same_names = substitution({v: user.body.variables.get(own, v) for own, v in body.variables.items()})
+        places.append({tuple(map(same_names, call.args)) for call in body.reads.get(source, ())})
+    return all(found == places[0] for found in places)
+
+
 def _sites(intervals: Intervals, sites: Iterable[tuple[Node, ...]]) -> list[Region]:
     return [[intervals(x) for x in site] for site in dict.fromkeys(sites)]
 
@@ -86,10 +111,10 @@ class Regions:
         self, source: Source, scope: Scope, users: list[Instance], exact_reads: bool = False
     ) -> Region:
         """All that the users read of the source during one visit to the scope."""
-        regions = []
+        regions: defaultdict[Node, list[Region]] = defaultdict(list)
         for user in users:
             if user.body is None:
-                regions.append(self._extern_inputs(user.realization.producer, scope)[source])
+                regions[build.TRUE].append(self._extern_inputs(user.realization.producer, scope)[source])
                 continue
             intervals = self._intervals_of(user, scope)
             if exact_reads:
@@ -98,8 +123,9 @@ class Regions:
             found = _sites(intervals, (call.args for call in calls))
             if scope is self.root:
                 _refuse_unbounded(source, user, found)
-            regions += found
-        return _merge(regions)
+            is_decided = user.scopes[0].encloses(scope) or _always_reads(user, source)
+            regions[build.TRUE if is_decided else user.body.runs_if] += found
+        return _merge_where({condition: _merge(found) for condition, found in regions.items()})
 
     def _intervals_of(self, user: Instance, scope: Scope) -> Intervals:
         key = (user, scope)

@@ -167,6 +167,8 @@ class _Unroller:
     def _copies(self, loop: For, loops: frozenset[Variable], in_vector: bool) -> Body:
         extent = index.extent(loop.lo, loop.hi)
         count = extent.value if extent.is_const else loop.most or 0
+        if count > MAX_UNROLLED_OPERATIONS:
+            raise _too_large(loop)
         copies: Body = []
         for i in range(count):
             value = index.shifted(loop.lo, i)

@@ -13,13 +13,14 @@ Ranges = list[tuple[Number, Number]]
 
 def infer_value_ranges(producer: Producer) -> None:
     """Call it before any consumer is built: a read takes its range when it is made."""
-    if producer.function.extern or not (first := producer.bodies()):
-        return
     full = list(producer.ranges)
-    ranges = list(full)
-    for write in first[0].writes if first[0].stage == 0 else ():
-        if write.condition is build.TRUE:
-            ranges[write.element] = write.value.lo, write.value.hi
+    if producer.function.extern or not (first := list(producer.stages[0].variants())):
+        return
+    written = [
+        {w.element: (w.value.lo, w.value.hi) for w in body.writes if w.condition is build.TRUE}
+        for body in first
+    ]
+    ranges = [_union(*(known.get(i, whole) for known in written)) for i, whole in enumerate(full)]
     for stage in producer.stages[1:]:
         results = [_after(producer, body, ranges, full) for body in stage.variants()]
         ranges = [_union(*options) for options in zip(ranges, *results, strict=True)]
