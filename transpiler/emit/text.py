@@ -55,7 +55,7 @@ def is_reserved(name: str) -> bool:
 
 
 def is_taken_at_file_scope(name: str) -> bool:
-    return name in _LIBRARY or is_reserved(name)
+    return name in _LIBRARY or is_reserved(name) or name.endswith(("_scratch_size", "_with_scratch"))
 
 
 def identifier(name: str) -> str:

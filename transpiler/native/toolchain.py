@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ _COMMON = ("-std=c99", "-O2", "-fPIC", "-pipe", "-w", "-fno-asynchronous-unwind-
 _FLOATS = ("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
 # The loops that gain from vectors or unrolling have had them, and the rest are edges.
 _FLAGS = {"gcc": ("-fno-tree-vectorize",), "clang": ("-fno-vectorize", "-fno-slp-vectorize")}
+# gcc's time is quadratic in a run of statements that it merges into one expression, as -ftree-ter does.
+_LONGEST_MERGED = 30_000  # characters
 _PROBE = """
 #include <omp.h>
 int main(void) {
@@ -53,8 +56,8 @@ class Compiler(NamedTuple):
 
     def _probe(self, work: Path) -> None:
         (work / "empty.c").write_text("int nothing;\n")
-        works, complaint = self._run(work, "-shared", "empty.c", "-o", LIBRARY)
-        if not works or not (work / LIBRARY).exists():
+        works, complaint = self._run(work, "-shared", "empty.c", "-o", "empty.so")
+        if not works or not (work / "empty.so").exists():
             raise HalideError(
                 f"The C compiler {self.command[0]} does not work: {complaint[:500] or 'it wrote nothing.'}",
                 _INSTALL,
@@ -70,7 +73,9 @@ class Compiler(NamedTuple):
         flags = [*_COMMON, *_FLOATS, *_FLAGS[family], *(f"-m{feature}" for feature in features)]
         flags += ["-fopenmp"] * has_openmp
         (work / "pipeline.c").write_text(source, encoding="utf-8")
-        rest = ("-shared", "pipeline.c", "-o", LIBRARY, "-lm")
+        rest = ["-shared", "pipeline.c", "-o", LIBRARY, "-lm"]
+        if family == "gcc" and max(map(len, re.split("[{}]", source))) > _LONGEST_MERGED:
+            rest.append("-fno-tree-ter")
         header = self._precompiled(flags) if has_vectors else None
         if header:
             option = ("-include-pch", f"{header}.gch") if family == "clang" else ("-include", str(header))
