@@ -1,0 +1,23 @@
+"""Tools and targets that several test folders use."""
+
+import os
+import subprocess
+
+import transpiler as hl
+
+GCC, CLANG = COMPILERS = "gcc", "clang-19"
+PLAIN, SSE41, AVX2 = X86_TARGETS = "x86-64-linux", "x86-64-linux-sse41", "x86-64-linux-avx2-fma"
+STRICT = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")
+# The seeded fuzzers of the IR and its analyses try this many times their usual number of cases.
+FUZZ_SCALE = int(os.environ.get("TRANSPILER_FUZZ_SCALE", "1"))
+
+
+def host_runs(target):
+    return hl.Target(target).implied_features() <= hl.get_host_target().implied_features()
+
+
+def command(*words, cwd=None):
+    """Runs a program that must succeed, and returns what it printed."""
+    done = subprocess.run(list(map(str, words)), cwd=cwd, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, (done.stdout + done.stderr)[:5000]
+    return done.stdout
