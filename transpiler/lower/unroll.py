@@ -140,7 +140,7 @@ class _Unroller:
         """A reduction's full steps get a loop of their own, which can keep its totals in registers."""
         limits = {m: solve(m, loop.variable) for m in self._untested(loop.body, with_vectors=True)}
         ends = {margin: found[1] for margin, found in limits.items() if found and found[1]}
-        if not ends or any(isinstance(s, For) and not _wants_fixed_extent(s, True) for s in walk(loop.body)):
+        if not ends:
             return None
         fast, slow = self._both(loop.body, list(ends), loops | {loop.variable}, in_vector)
         last = index.minimum(loop.hi, *ends.values())
@@ -156,8 +156,13 @@ class _Unroller:
             swapped = _inside_vector(loop) if extent.is_const else None
             return self._loop(swapped, loops, in_vector) if swapped else self._copies(loop, loops, in_vector)
         is_reduction = loop.kind is LoopKind.SERIAL and not loop.independent and loop.step == 1
-        if is_reduction and (peeled := self._peeled(loop, loops, in_vector)):
-            return peeled
+        updates_tile = is_reduction and all(
+            _wants_fixed_extent(s, True) for s in walk(loop.body) if isinstance(s, For)
+        )
+        if updates_tile and (
+            both := self._versions([loop], loops, in_vector, True) or self._peeled(loop, loops, in_vector)
+        ):
+            return both
         inside = in_vector or loop.kind is LoopKind.VECTORIZED
         loop = replace(loop, body=self.body(loop.body, loops | {loop.variable}, inside))
         if in_vector and loop.kind is LoopKind.SERIAL and loop.step == 1 and _is_short(loop):
