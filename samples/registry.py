@@ -23,6 +23,7 @@ from samples import (
     transpose,
     unsharp_mask,
 )
+from samples.held_out.registry import ENTRIES as _HELD_OUT
 from samples.sample import Sample, Shape
 
 SIZES = {"small": (131, 97), "hd": (1920, 1080), "large": (7680, 4320)}
@@ -69,4 +70,4 @@ _ENTRIES = [
     ),
 ]
 
-SAMPLES = {sample.name: sample for sample in _ENTRIES}
+SAMPLES = {sample.name: sample for sample in _ENTRIES + _HELD_OUT}

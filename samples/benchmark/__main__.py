@@ -15,10 +15,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from samples.benchmark import report
+from samples.benchmark import chart, report
 from samples.benchmark.config import HALIDE, TARGETS, Config, all_threads
 from samples.benchmark.latency import Prober
-from samples.benchmark.throughput import Bench
+from samples.benchmark.throughput import Bench, Row
 from samples.registry import SAMPLES, SIZES
 
 
@@ -49,19 +49,21 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     add("--cc", type=lambda text: text.split(","), default=[None], help="C compilers, such as gcc,clang")
     add("--latency", action="store_true", help="also time imports, first results and calls, and weigh memory")
     add("--json", type=Path, metavar="FILE", help="also write the figures here, in seconds and bytes")
+    add("--chart", type=Path, metavar="FILE", help="also draw the ratios here, as an SVG bar chart")
     options = parser.parse_args(argv)
     for name in options.names:
         if name not in SAMPLES:
             parser.error(f"no sample is named {name!r}; there are {', '.join(SAMPLES)}")
-    if options.json and not options.json.parent.is_dir():
-        parser.error(f"there is no folder {options.json.parent} for --json")
+    for flag, path in (("--json", options.json), ("--chart", options.chart)):
+        if path and not path.parent.is_dir():
+            parser.error(f"there is no folder {path.parent} for {flag}")
     if importlib.util.find_spec(HALIDE) is None:
         parser.error("Halide is not installed; run: pip install '.[bench]'")
     options.names = list(dict.fromkeys(options.names or SAMPLES))
     return options
 
 
-def _run_throughput(config: Config, names: list[str], sizes: list[str]) -> dict[str, Any]:
+def _run_throughput(config: Config, names: list[str], sizes: list[str]) -> tuple[dict[str, str], list[Row]]:
     rows = []
     with contextlib.closing(Bench(config)) as bench:
         targets = bench.targets()
@@ -72,7 +74,7 @@ def _run_throughput(config: Config, names: list[str], sizes: list[str]) -> dict[
             rows.append(bench.measure(SAMPLES[name], size))
             print(report.throughput_line(rows[-1]), flush=True)
     print("", *report.throughput_summary(rows), "", sep="\n")
-    return {"targets": targets, "throughput": [asdict(row) | {"ratio": row.ratio} for row in rows]}
+    return targets, rows
 
 
 def _run_latency(config: Config, names: list[str]) -> dict[str, Any]:
@@ -95,13 +97,18 @@ def _failed(run: dict[str, Any]) -> bool:
 
 def main(argv: list[str] | None = None) -> int:
     options = _parse(argv)
-    runs = []
+    runs, panels = [], {}
     for config in itertools.starmap(Config, itertools.product(options.targets, options.threads, options.cc)):
         print(f"== {config} ==")
-        run = asdict(config) | _run_throughput(config, options.names, options.sizes)
+        targets, rows = _run_throughput(config, options.names, options.sizes)
+        panels[str(config)] = rows
+        throughput = [asdict(row) | {"ratio": row.ratio} for row in rows]
+        run = asdict(config) | {"targets": targets, "throughput": throughput}
         runs.append(run | _run_latency(config, options.names) if options.latency else run)
     if options.json:
         options.json.write_text(json.dumps(runs, indent=2) + "\n")
+    if options.chart:
+        options.chart.write_text(chart.svg(panels), encoding="utf-8")
     return int(any(_failed(run) for run in runs))
 
 

@@ -12,6 +12,9 @@ from samples.sample import Array
 
 _SQUARE = np.ones((3, 3), np.uint8)
 _SHARPEN = np.array([[0, -1, 0], [-1, 8, -1], [0, -1, 0]], np.float32) / 4
+_SQUARE5 = np.ones((5, 5), np.uint8)
+_DISC = np.ones((5, 5), np.float32) / 21
+_DISC[::4, ::4] = 0
 
 
 def _resize(image: Array, step_x: float, step_y: float, out: Array) -> None:
@@ -20,6 +23,11 @@ def _resize(image: Array, step_x: float, step_y: float, out: Array) -> None:
 
 def _convolve(image: Array, taps: Array, out: Array) -> None:
     cv2.filter2D(image, -1, taps / np.float32(16), out, borderType=cv2.BORDER_REPLICATE)
+
+
+def _separable(image: Array, taps: Array, out: Array) -> None:
+    kernel = taps / np.float32(256)
+    cv2.sepFilter2D(image, -1, kernel, kernel, out)
 
 
 OPERATIONS: dict[str, Callable[..., object]] = {
@@ -38,4 +46,14 @@ OPERATIONS: dict[str, Callable[..., object]] = {
     "sum": lambda image, out: cv2.sumElems(image),
     "equalize": lambda image, out: cv2.equalizeHist(image, out),
     "matmul": lambda left, right, out: cv2.gemm(left, right, 1, None, 0, out),
+    "disc16": lambda image, out: cv2.filter2D(image, -1, _DISC, out),
+    "gaussian7": _separable,
+    "morph_gradient": lambda image, out: cv2.morphologyEx(image, cv2.MORPH_GRADIENT, _SQUARE5, out),
+    "scharr": lambda image, out: cv2.Scharr(image, cv2.CV_16S, 1, 0, out, borderType=cv2.BORDER_REPLICATE),
+    "ycbcr": lambda image, out: cv2.cvtColor(image, cv2.COLOR_RGB2YCrCb, out),
+    "premultiply": lambda image, out: cv2.cvtColor(image, cv2.COLOR_RGBA2mRGBA, out),
+    "channel_tables": lambda image, tables, out: cv2.LUT(image, tables.T[None], out),
+    "resize_fixed": _resize,
+    "pyramid_reduce": lambda image, out: cv2.pyrDown(image, out, borderType=cv2.BORDER_REPLICATE),
+    "argmax": lambda image, out: cv2.minMaxLoc(image),
 }
