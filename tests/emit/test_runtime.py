@@ -10,7 +10,7 @@ from transpiler.emit import runtime
 
 from .driving import SANITIZE
 
-FILES = sorted(path.name for path in runtime.DIRECTORY.glob("*.c"))
+FILES = sorted(path.name for path in runtime.DIRECTORY.glob("*.c") if path.name != runtime.REPLAY_FILE)
 TYPES = [
     "bool",
     "size_t",

@@ -13,7 +13,7 @@ from .harness import Storage
 
 # Unoptimised code keeps every access for the sanitizers to see, and builds in half the time.
 FLAGS = (
-    *("-std=c99", "-O0", "-pipe", "-march=native", "-fopenmp", "-Wall", "-Wextra", "-Werror"),
+    *("-std=c99", "-O0", "-pipe", "-fPIC", "-march=native", "-fopenmp", "-Wall", "-Wextra", "-Werror"),
     *("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"),
 )
 _TYPE_CODES = {"i": 0, "u": 1, "b": 1, "f": 2}
@@ -122,10 +122,13 @@ def _build(pipeline, arguments, run, target, compiler, shared, folder):
         arguments=", ".join(f"{cast}args[{i}]" for i, cast in enumerate(casts)),
     )
     (folder / "shim.c").write_text(shim)
-    driver = _built_once(compiler, shared / "driver.o", "-c", Path(__file__).with_name("driver.c"))
     extra = _intrinsics_flags(compiler, shared) if "mmintrin.h" in (folder / "fuzzed.c").read_text() else ()
-    _compile(compiler, *extra, "shim.c", driver, "-lm", "-o", "program", cwd=folder)
-    return folder / "program"
+    # Linking the sanitizers is slow, so the driver is linked once, and finds each case's library at run time.
+    _compile(compiler, *extra, "shim.c", "-shared", "-nostdlib", "-o", "libcase.so", cwd=folder)
+    source = Path(__file__).with_name("driver.c")
+    return _built_once(
+        compiler, shared / "driver", source, f"-L{folder}", "-Wl,--no-as-needed", "-lcase", "-lm"
+    )
 
 
 def check_sanitized(hl, build, runs, target, family, workspace):
@@ -141,7 +144,13 @@ def check_sanitized(hl, build, runs, target, family, workspace):
     request = b"".join(b"".join(_request(arguments, *pair)) for pair in zip(runs, storages, strict=True))
     with tempfile.TemporaryDirectory(dir=workspace) as folder:
         program = _build(pipeline, arguments, runs[0], hl.Target(target), compiler, shared, Path(folder))
-        done = subprocess.run([program], input=request, capture_output=True, timeout=60)
+        done = subprocess.run(
+            [program],
+            input=request,
+            capture_output=True,
+            timeout=60,
+            env=os.environ | {"LD_LIBRARY_PATH": folder},
+        )
     if done.returncode:
         text = done.stderr.decode(errors="replace") + f"\nexit status {done.returncode}"
         raise RunError(_headline(text, "runtime error", "SUMMARY", "pipeline returned", "exit status"))

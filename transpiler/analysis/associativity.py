@@ -12,6 +12,17 @@ from ..ir.types import DType
 
 
 @dataclass(frozen=True)
+class Contest:
+    """The `elements` that are replaced together, when `replaces` says that a new key beats the kept one."""
+
+    key: int
+    elements: frozenset[int]
+    replaces: Node
+    keeps_greatest: bool
+    ties_keep: bool
+
+
+@dataclass(frozen=True)
 class Monoid:
     """`combined` gives each element of the new state from the variables `left` and `right`."""
 
@@ -20,11 +31,17 @@ class Monoid:
     combined: tuple[Node, ...]
     identities: tuple[Node, ...]
     incoming: tuple[Node, ...]
-    commutative: bool
+    contests: tuple[Contest, ...]  # those in which it matters which of two equal keys wins
+
+    @property
+    def commutative(self) -> bool:
+        return not self.contests
 
     def combine(self, a: Sequence[Node], b: Sequence[Node]) -> tuple[Node, ...]:
-        bind = substitution(dict(zip((*self.left, *self.right), (*a, *b), strict=True)))
-        return tuple(map(bind, self.combined))
+        return tuple(map(self.binding(a, b), self.combined))
+
+    def binding(self, a: Sequence[Node], b: Sequence[Node]) -> Rewriter:
+        return substitution(dict(zip((*self.left, *self.right), (*a, *b), strict=True)))
 
 
 _IDENTITIES: dict[str, Callable[[DType], float]] = {
@@ -51,21 +68,21 @@ def find_monoid(values: Sequence[Node], state: Sequence[Node], reads: Sequence[N
     hide = Rewriter(replacements=dict(zip(state, left, strict=True)))
     values = [hide(value) for value in values]
     elements: dict[int, _Element] = {}
-    commutative = True
+    contests = []
     for i, value in enumerate(values):
         if element := _single(value, left[i], right[i], frozenset(left)):
             elements[i] = element
     for key in range(len(values)):
-        if followers := _best_so_far(values, key, left, right):
-            # Ties go to whichever came first or last, so the order still matters.
-            commutative &= len(followers) == 1
+        if found := _best_so_far(values, key, left, right):
+            contest, followers = found
+            contests += [contest] * (len(followers) > 1)
             elements |= followers
     if len(values) == 2 and not elements:
         elements = _complex_product(values, left, right)
     if len(elements) < len(values):
         return None
     combined, identities, incoming = zip(*(elements[i] for i in range(len(values))), strict=True)
-    return Monoid(left, right, combined, identities, incoming, commutative)
+    return Monoid(left, right, combined, identities, incoming, tuple(contests))
 
 
 def _single(value: Node, own: Variable, other: Variable, state: frozenset[Variable]) -> _Element | None:
@@ -98,7 +115,7 @@ def _single(value: Node, own: Variable, other: Variable, state: frozenset[Variab
 
 def _best_so_far(
     values: Sequence[Node], key: int, left: tuple[Variable, ...], right: tuple[Variable, ...]
-) -> dict[int, _Element]:
+) -> tuple[Contest, dict[int, _Element]] | None:
     """Elements that are replaced together when a new key beats the kept one, as in argmax."""
     state, kept = frozenset(left), left[key]
     for test in postorder(values):
@@ -139,8 +156,9 @@ def _best_so_far(
                 and found[key][2] is new
                 and (ties_keep or len(found) == 1 or _avoids(new, worst))
             ):
-                return found
-    return {}
+                replaces = general if replace_when else build.logical_not(general)
+                return Contest(key, frozenset(found), replaces, keeps_greatest, ties_keep), found
+    return None
 
 
 def _avoids(node: Node, value: float) -> bool:

@@ -169,7 +169,7 @@ class Intervals:
 
     def _limited(self, node: Node) -> Interval:
         """A condition on several variables together, which no box can express, may still bound their sum."""
-        lo, hi = self._sum(node)
+        lo, hi = self._integers[node] = self._sum(node)  # It stands in if a condition mentions the node.
         scales = index.decompose(node)[1]
         for margin in self._margins:
             terms = index.decompose(margin)[1]
@@ -276,11 +276,14 @@ class Intervals:
         known = [part for part in parts if part is not None]
         if len(known) < len(parts):
             return None
+        if name in (op.MIN, op.MAX):
+            return _float_extremum(node, *known)
         (lo, hi), *others = known
         if name == op.SELECT:
             return _float_hull(dtype, [lo, hi, *others[0]])
         if name == op.ABS:
-            return build.const(dtype, 0), _float_hull(dtype, [build.negate(lo), hi])[1]
+            lo, hi = _numbers_or_all(node.args[0], lo, hi)
+            return build.const(dtype, 0), build.binary(op.MAX, build.negate(lo), hi)
         if name == op.NEG:
             return build.negate(hi), build.negate(lo)
         if name == op.SUB:
@@ -290,7 +293,8 @@ class Intervals:
                 node, (hi, *(o[1] for o in others))
             )
         factor = node.args[1]
-        if name == op.DIV and others[0][0] is not others[0][1] and not (factor.lo > 0 or factor.hi < 0):
+        avoids_zero = 0 < factor.lo <= factor.hi < math.inf or -math.inf < factor.lo <= factor.hi < 0
+        if name == op.DIV and others[0][0] is not others[0][1] and not avoids_zero:
             return None
         added = others[1] if name == op.FMA else ()
         if factor.is_const:
@@ -305,6 +309,24 @@ class Intervals:
 _FLOAT_OPERATIONS = op.ROUNDINGS | {
     *(op.ADD, op.SUB, op.MUL, op.DIV, op.FMA, op.NEG, op.ABS, op.SQRT, op.MIN, op.MAX, op.SELECT, op.CAST)
 }
+
+
+def _numbers_or_all(node: Node, lo: Node, hi: Node) -> Interval:
+    """The whole line unless both ends are finite, which shows that the node cannot be NaN."""
+    if node.op in (op.MIN, op.MAX) or (math.isfinite(node.lo) and math.isfinite(node.hi)):
+        return lo, hi
+    least, most = build.const(lo.type, -math.inf), build.const(lo.type, math.inf)
+    finite = build.all_of(build.lt(build.absolute(end), most) for end in (lo, hi))
+    return build.select(finite, lo, least), build.select(finite, hi, most)
+
+
+def _float_extremum(node: Node, a: Interval, b: Interval) -> Interval:
+    """A NaN as first operand gives the second, and as second operand is passed on."""
+    a, b = _numbers_or_all(node.args[0], *a), _numbers_or_all(node.args[1], *b)
+    lo, hi = (build.binary(node.op, *ends) for ends in zip(a, b, strict=True))
+    least, most = build.const(lo.type, -math.inf), build.const(lo.type, math.inf)
+    is_number = build.binary(op.OR, build.lt(least, b[0]), build.lt(b[1], most))
+    return build.select(is_number, lo, least), build.select(is_number, hi, most)
 
 
 def _float_hull(dtype: DType, values: list[Node]) -> Interval:

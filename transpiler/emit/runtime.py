@@ -13,6 +13,7 @@ _PACKAGE = Path(__file__).parents[1]
 DIRECTORY = _PACKAGE / "runtime_c" if (_PACKAGE / "runtime_c").is_dir() else _PACKAGE.parent / "runtime_c"
 SYMBOL = re.compile(r"\btp_\w+")
 JIT_ENTRY, JIT_ATTACH = "tp_entry", "tp_attach"  # what a library built for the JIT exports
+REPLAY_FILE = "replay.c"  # a library of its own
 _JIT_FILE = "jit.c"
 
 
@@ -31,7 +32,7 @@ def read(name: str) -> str:
 @cache
 def pieces(is_jit: bool) -> dict[str, Piece]:
     """In the JIT, jit.c replaces the definitions that it repeats."""
-    names = sorted(path.name for path in DIRECTORY.glob("*.c") if path.name != _JIT_FILE)
+    names = sorted(path.name for path in DIRECTORY.glob("*.c") if path.name not in (_JIT_FILE, REPLAY_FILE))
     found: dict[str, Piece] = {}
     for name in names + [_JIT_FILE] * is_jit:
         includes: tuple[str, ...] = ()

@@ -116,7 +116,7 @@ class Statements:
     def _for(self, s: stmt.For, indent: str) -> list[str]:
         with self._names.scope():
             head, name = self._loop_head(s.variable, s.lo, s.hi, s.step), self._names.of[s.variable]
-            if s.skip:
+            if s.skip and build.le(*s.skip) is not build.FALSE:
                 first, last = (self.text.code(end).within(SUM) for end in s.skip)
                 return self._braced(
                     head,

@@ -115,7 +115,8 @@ def binary(name: str, a: Node, b: Node) -> Node:
         if name == op.MOD:
             return binary(op.AND, binary(op.AND, a, b), FALSE)
         name = _ON_BOOLS.get(name, name)
-    if a.op == op.CONST and name in _COMMUTATIVE and b.op != op.CONST:
+    commutes = name in _COMMUTATIVE and not (dtype.is_float and name in (op.MIN, op.MAX))
+    if a.op == op.CONST and commutes and b.op != op.CONST:
         a, b = b, a
     if dtype.is_float and name == op.MOD:
         return sub(a, mul(b, apply(op.FLOOR, div(a, b))))
@@ -133,6 +134,7 @@ def _simplify_float(name: str, a: Node, b: Node) -> Node | None:
         name == op.DIV
         and b.is_const
         and abs(math.frexp(b.value)[0]) == 0.5
+        and math.isfinite(1 / b.value)
         and represents(b.type, 1 / b.value)
     ):
         return mul(a, const(b.type, 1 / b.value))

@@ -126,6 +126,7 @@ def _bit_count(dtype: DType, a: Node) -> Range:
 
 _INTEGER_RULES: dict[str, Callable[..., Range]] = {
     op.CAST: _cast,
+    op.PROMISE: lambda t, a, lo, hi: (a.lo, a.hi),
     op.ADD: lambda t, a, b: (a.lo + b.lo, a.hi + b.hi),
     op.SUB: lambda t, a, b: (a.lo - b.hi, a.hi - b.lo),
     op.MUL: lambda t, a, b: (

@@ -138,7 +138,7 @@ class Compiling:
         if args and type(args[-1]) is Target:
             args, target = args[:-1], args[-1]
         what = args[0] if len(args) == 1 else args or (sizes if dst is None else dst)
-        listed = what if isinstance(what, (list, tuple)) else () if what is None else (what,)
+        listed = what if isinstance(what, (list, tuple, range)) else () if what is None else (what,)
         if listed and not isinstance(listed[0], _NUMBERS):
             return _realize_into(self._runner(target), listed)
         return _realize_new(self._runner(target), listed)

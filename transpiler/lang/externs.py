@@ -5,16 +5,13 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
-
-from pycparser import c_ast, c_parser  # type: ignore[import-untyped]
 
 from ..errors import HalideError, user_location
 from ..ir import build
 from ..ir.cfunction import CFunction
 from ..ir.node import Node
-from ..ir.types import BOOL, DESCRIPTOR, F32, F64, HANDLE, I8, I16, I32, I64, U8, U16, U32, U64, DType, c_name
+from ..ir.types import DESCRIPTOR, HANDLE, I32, DType, c_name
 from ..program import revision
 from ..program.directives import require_invariant
 from ..program.function import ExternDefinition, Function
@@ -28,24 +25,6 @@ from .spelling import as_list, in_order
 from .stage import Scheduling, function_of
 from .types import value_type
 from .variables import implicit_variables, loop_variable
-
-_NAMED = {c_name(t): t for t in (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64)} | {"_Bool": BOOL}
-_NAMED |= {"size_t": U64, "ptrdiff_t": I64, "intptr_t": I64, "uintptr_t": U64}
-_KNOWN_TYPEDEFS = "".join(
-    f"typedef int {name};"
-    for name in (*_NAMED, "halide_buffer_t", "halide_dimension_t", "FILE")
-    if name.endswith("_t") or name in ("bool", "FILE")
-)
-_NOT_FOR_THE_PARSER = re.compile(
-    r"""
-      //(?:\\\n|[^\n])* | /\*.*?\*/                     # comments
-    | ^[ \t]*\#(?:/\*.*?\*/|\\\n|[^\n])*                # preprocessor lines
-    | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*'             # literals, which may hold braces
-    | __attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)
-    | \b__(?:restrict|inline)(?:__)?\b
-    """,
-    re.DOTALL | re.MULTILINE | re.VERBOSE,
-)
 
 
 class NameMangling(enum.Enum):
@@ -62,82 +41,6 @@ def _normalized(source: str) -> str:
     return source.removeprefix("\ufeff").replace("\r\n", "\n").strip()
 
 
-def _outline(source: str) -> str:
-    """The declarations alone, on their own lines: pycparser reads neither comments nor macros."""
-    plain = _NOT_FOR_THE_PARSER.sub(
-        lambda m: ("0" if m[0][0] in "\"'" else " ") + "\n" * m[0].count("\n"), source
-    )
-    kept: list[str] = []
-    depth, in_body = 0, False
-    for token in re.split(r"([{}])", plain):
-        if token == "{" and not depth:
-            in_body = "".join(kept[-1:]).rstrip().endswith(")")
-        depth -= token == "}"
-        kept.append("\n" * token.count("\n") if in_body and depth else token)
-        depth += token == "{"
-    return "".join(kept)
-
-
-@dataclass
-class _Signature:
-    result: DType | None
-    parameters: list[DType | None]
-
-
-def _type_words(declarator: Any) -> list[str]:
-    """The words that name a type which is not a pointer, or a struct's tag."""
-    if not isinstance(declarator, c_ast.TypeDecl):
-        return []
-    return list(getattr(declarator.type, "names", None) or [declarator.type.name])
-
-
-def _dtype(declarator: Any, typedefs: dict[str, DType | None]) -> DType | None:
-    if isinstance(declarator, (c_ast.PtrDecl, c_ast.ArrayDecl)):
-        return DESCRIPTOR if _type_words(declarator.type) == ["halide_buffer_t"] else HANDLE
-    words = _type_words(declarator)
-    if len(words) == 1 and words[0] in typedefs:
-        return typedefs[words[0]]
-    # A plain char is signed on some targets and unsigned on others.
-    if words in ([], ["char"]) or not set(words) <= {"signed", "unsigned", "char", "short", "int", "long"}:
-        return None
-    signed = I8 if "char" in words else I16 if "short" in words else I64 if "long" in words else I32
-    return signed.unsigned if "unsigned" in words else signed
-
-
-def _signatures(source: str) -> dict[str, _Signature]:
-    try:
-        unit = c_parser.CParser().parse(f'{_KNOWN_TYPEDEFS}\n# 1 "C source"\n{_outline(source)}')
-    except c_parser.ParseError as error:
-        raise HalideError(
-            f"The C source could not be read: {error}", "declare its functions in plain C99, without macros."
-        ) from None
-    typedefs: dict[str, DType | None] = dict(_NAMED)
-    found = {}
-    for item in unit.ext:
-        declared = item.decl if isinstance(item, c_ast.FuncDef) else item
-        if isinstance(item, c_ast.Typedef):
-            typedefs.setdefault(item.name, _dtype(item.type, typedefs))
-        elif isinstance(getattr(declared, "type", None), c_ast.FuncDecl):
-            listed = [getattr(p, "type", None) for p in declared.type.args or ()]
-            parameters = [_dtype(p, typedefs) for p in listed if _type_words(p) != ["void"]]
-            found[declared.name] = _Signature(_dtype(declared.type.type, typedefs), parameters)
-    return found
-
-
-def _signature(source: str, name: str | None) -> tuple[str, _Signature]:
-    found = _signatures(source)
-    if not found:
-        raise HalideError("The C source has no function.", "pass the text of one, or its declaration.")
-    name = name or list(found)[-1]
-    if name not in found:
-        raise HalideError(f"The C source has no function named {name}.", f"use one of {', '.join(found)}.")
-    if name.startswith("tp_"):
-        raise HalideError(
-            f"The C function {name} starts with tp_, which the emitted C keeps for itself.", "rename it."
-        )
-    return name, found[name]
-
-
 class ExternFunction:
     """A C function of scalars, for use inside an Expr: `ExternFunction(source[, name])(x, y)`.
 
@@ -146,8 +49,10 @@ class ExternFunction:
     """
 
     def __init__(self, source: str, name: str | None = None, pure: bool = True) -> None:
+        from .c_signatures import read_signature  # pycparser is slow to import
+
         source = _normalized(source)
-        name, signature = _signature(source, name)
+        name, signature = read_signature(source, name)
         types = [
             t for t in (signature.result, *signature.parameters) if t is not None and t is not DESCRIPTOR
         ]
@@ -261,9 +166,11 @@ def define_extern(
                 )
             argument.frozen = argument.defined
     if source := _normalized(source):
+        from .c_signatures import Signature, read_signature
+
         passed = [dtype for argument in arguments for dtype in _passed_as(argument)]
         passed += [DESCRIPTOR] * len(dtypes)
-        if _signature(source, symbol)[1] != _Signature(I32, list(passed)):
+        if read_signature(source, symbol)[1] != Signature(I32, list(passed)):
             raise HalideError(
                 f"define_extern: the C function {symbol} does not match the arguments given.",
                 f"declare it as int {symbol}({', '.join(map(c_name, passed))}).",

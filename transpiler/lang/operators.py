@@ -85,7 +85,12 @@ def reinterpret(type: Type, value: ExprLike) -> Expr:
 def _extremum(name: str, values: tuple[ExprLike, ...]) -> Expr:
     if len(values) < 2:
         raise HalideError(f"{name} needs at least two values.", f"for a reduction use hl.{name}imum.")
-    return wrap(reduce(lambda b, a: build.binary(name, *matched(a, b)), loose_operands(*values)[::-1]))
+
+    def pick(b: Node, a: Node) -> Node:
+        # A constant goes second, where it also replaces a NaN.
+        return build.binary(name, *sorted(matched(a, b), key=lambda node: node.is_const))
+
+    return wrap(reduce(pick, loose_operands(*values)[::-1]))
 
 
 def min(*values: ExprLike) -> Expr:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import HalideError
-from ..lower.inline import realization_order
 from ..program import revision
 from ..program.directives import require_invariant
 from ..program.pipeline import Program, Requirement
@@ -40,6 +39,8 @@ class Pipeline(Compiling):
 
     def get_func(self, index: int) -> Func:
         """A Func by its position, with producers before their consumers."""
+        from ..lower.inline import realization_order
+
         functions = realization_order(self._program().outputs)
         if not 0 <= index < len(functions):
             raise HalideError(

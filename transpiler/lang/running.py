@@ -29,6 +29,7 @@ from ..native.arguments import (
 )
 from ..native.jit import JitPipeline, Variant
 from ..native.process import ffi
+from ..native.replay import DIFFERENT, Recording, record
 from ..program import revision
 from ..program.parameter import BufferParameter, Parameter, ScalarParameter
 from .buffer import Buffer, allocate_array, checked_array
@@ -279,17 +280,28 @@ class Callable:
         self._literals = [p for p in pipeline.inputs[listed:] if isinstance(p, BufferParameter)]
         self._scalar_positions = [i for i, p in enumerate(self._parameters) if isinstance(p, ScalarParameter)]
         self._buffer_positions = [i for i, p in enumerate(self._parameters) if isinstance(p, BufferParameter)]
-        self._count, self._is_mixed = len(self._parameters), bool(self._scalar_positions or self._literals)
+        self._recording: Recording | None = None
+        self._last_plan: _Plan | None = None
+        self._recorded_plan: _Plan | None = None
 
     def __call__(self, /, *args: Any, **named: Any) -> None:
-        if named or len(args) != self._count:
+        recording = self._recording
+        if recording is not None and not named:
+            status = recording[0](recording[1], id(args))
+            if not status:
+                return
+            if status != DIFFERENT and status not in _MISFITS:
+                raise self._runner.pipeline.error(recording.variant, status)
+        if named or len(args) != len(self._parameters):
             args = self._in_order(args, named)
-        if self._is_mixed:
-            self._run_mixed(args)
-        else:
-            self._runner.run(args, b"")
+        plan = self._run(args)
+        # A first call need not wait for the replay library, and shapes that keep changing gain nothing.
+        if plan and plan is self._last_plan and plan is not self._recorded_plan and not self._literals:
+            outputs, self._recorded_plan = len(self._runner.pipeline.outputs), plan
+            self._recording = record(plan[0], plan[1], self._parameters, args, outputs)
+        self._last_plan = plan
 
-    def _run_mixed(self, args: tuple[Any, ...]) -> None:
+    def _run(self, args: tuple[Any, ...]) -> _Plan | None:
         values, buffers = [], []
         for position in self._scalar_positions:
             values.append(args[position])
@@ -297,7 +309,7 @@ class Callable:
             buffers.append(args[position])
         for literal in self._literals:
             buffers.insert(-len(self._runner.pipeline.outputs), literal.buffer)
-        self._runner.run(buffers, self._runner.packed(values))
+        return self._runner.run(buffers, self._runner.packed(values))
 
     def _in_order(self, args: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         names = [parameter.name for parameter in self._parameters]

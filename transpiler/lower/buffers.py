@@ -11,6 +11,7 @@ from ..ir import build, index, op
 from ..ir.cfunction import CFunction
 from ..ir.node import Node, Variable
 from ..ir.stmt import Body, ErrorCode, Evaluate, If, Let, check
+from ..ir.traverse import substitution
 from ..ir.types import BOOL, DESCRIPTOR, I32, INDEX, POINTER, U64, Number, c_name, type_code
 from ..program.parameter import BufferParameter
 from .layout import Layout
@@ -183,7 +184,16 @@ class BufferArgument:
         )
 
     def answer_query(self, region: Sequence[Interval]) -> Body:
-        """Writes the region into the description, if that has no memory."""
+        """Writes the region into the description, as the constraints amend it, if that has no memory."""
+        proposed = substitution(
+            {
+                v: end
+                for dim, ends in zip(self.actual, region, strict=False)
+                for v, end in zip(dim, ends, strict=False)
+            }
+        )
+        if region and not self.is_output:
+            region = [(proposed(lo), proposed(hi)) for lo, hi in self.region]
         writes = [
             Evaluate(_SET_DIMENSION(self.descriptor, build.const(I32, d), *ends))
             for d, ends in enumerate(region)

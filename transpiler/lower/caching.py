@@ -50,6 +50,7 @@ def memoized(realization: Realization, body: Body, number: int) -> Body:
             roots += [
                 *stage.expressions(),
                 *stage.domain_conditions,
+                stage.runs_if,
                 *(e for r in stage.reductions.values() for e in r),
             ]
         words += [

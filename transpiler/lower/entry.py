@@ -13,11 +13,11 @@ from ..program.parameter import BufferParameter
 from ..program.pipeline import Program
 from .arguments import Arguments
 from .buffers import BufferArgument, is_empty
+from .effects import printable
 from .graph import Producer, Source
 from .inline import Inliner
 from .memory import ALIGNMENT, MOST_BYTES, SCRATCH, estimate
 from .nest import Nest
-from .points import printable
 from .scopes import Instance, Region
 
 SUCCESS = build.const(I32, 0)
@@ -135,11 +135,13 @@ def entry_statements(
         ]
     constraints = [stmt for buffer in described for stmt in buffer.check_constraints()]
     early = regions.inliner.early_reads
-    nothing: Node = build.all_of(is_empty(producer.buffers[0].region) for producer in outputs)
+    nothing: Node = build.all_of(
+        is_empty([(lo, hi) for lo, hi, _ in buffer.actual]) for buffer in described if buffer.is_output
+    )
     return [
         *(stmt for buffer in described for stmt in buffer.validate()),
-        *arguments.check_scalars(),
         *(stmt for buffer in described for stmt in buffer.unpack()),
+        *arguments.check_scalars(),
         *(constraints + early if early else []),
         *regions.definitions,
         *query,

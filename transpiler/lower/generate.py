@@ -113,7 +113,7 @@ class Generator:
             ]
         if producer.function.schedule.memoized:
             body = memoized(realization, body, self._nest.realizations.index(realization))
-        return when(build.all_of(realization.conditions), body, guarded=False)
+        return when(realization.runs_if, when(build.all_of(realization.conditions), body, guarded=False))
 
     def _stage(self, stage: StageBody, instances: dict[StageBody | None, Instance], name: str) -> Body:
         definition = stage.definition
@@ -219,7 +219,7 @@ class Generator:
 
     def _fused_group(self, shared: int, instances: list[Instance]) -> Body:
         names = [i.realization.producer.function.stage_name(i.body.stage if i.body else 0) for i in instances]
-        guards = [build.all_of(instance.realization.conditions) for instance in instances]
+        guards = [build.all_of((i.realization.runs_if, *i.realization.conditions)) for i in instances]
         return [Comment(", with ".join(names)), *self._fused(instances, guards, shared, 0)]
 
     def _fused(self, instances: list[Instance], guards: list[Node], shared: int, entered: int) -> Body:

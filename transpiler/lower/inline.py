@@ -21,6 +21,7 @@ from ..target import Target, TargetFeature
 from .arguments import Arguments, missing_argument
 from .assume import simplifier_under
 from .buffers import BufferArgument
+from .effects import effect_lifter, effect_statements
 from .floats import relax
 from .graph import Producer, Source, StageBody, Write
 from .value_ranges import infer_value_ranges
@@ -114,6 +115,9 @@ class Inliner:
         self._inlined: dict[tuple[Function, tuple[Node, ...], int], Node] = {}
         self._early: dict[Node, Node] = {}
         self._coordinates: set[Variable] = set()
+        self._lift_early = effect_lifter(
+            lambda e: self.early_reads.extend(effect_statements(e, "the pipeline's bounds", None))
+        )
         self._operations = 0
         self.functions = realization_order(outputs)
         for function in self.functions:
@@ -228,7 +232,8 @@ class Inliner:
 
     def invariant(self, node: Node) -> Node:
         """An expression of the pipeline's arguments, such as a schedule holds."""
-        return self._read_early(self._expander(None, {})(self._prepare([node])[0]), lambda free: True)
+        expanded = self._expander(None, {})(self._prepare([node])[0])
+        return self._lift_early(self._read_early(expanded, lambda free: True))
 
     def invariant_index(self, node: Node) -> Node:
         return self._to_index(self.invariant(node))
@@ -261,14 +266,7 @@ class Inliner:
 
         expand = self._expander(function, dict(variables.items()))
         effects: list[Node] = []
-
-        def lift_effect(node: Node) -> Node:
-            if node.op not in (op.PRINT, op.REQUIRE):
-                return node
-            effects.append(node)
-            return node.args[0]
-
-        lift, simplify = Rewriter(lift_effect), simplifier_under(path)
+        lift, simplify = effect_lifter(effects.append), simplifier_under(path)
         rank, writes = len(definition.args), []
         for alternative in _alternatives(definition.expressions()):
             *nodes, predicate = (lift(simplify(expand(node))) for node in self._prepare(alternative))

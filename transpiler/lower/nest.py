@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from ..errors import HalideError
+from ..ir import build
 from ..ir.node import Variable
 from ..ir.stmt import LoopKind
 from ..program.function import Function
@@ -13,7 +14,7 @@ from ..program.schedule import OUTERMOST, Level, Loop, Placed
 from .graph import Producer, StageBody
 from .inline import Inliner
 from .loops import LoopPlan
-from .regions import Regions
+from .regions import Regions, reads_if
 from .scopes import Instance, Realization, Scope
 from .storage import lay_out
 from .value_ranges import narrow_storage
@@ -175,7 +176,11 @@ class Nest:
             store = self._enclosing(producer, "store_at", schedule.store, scope)
         if schedule.hoist and not schedule.hoist.level.is_inline:
             self._enclosing(producer, "hoist_storage", schedule.hoist, store)
-        realization = Realization(producer, scope, users, needed, list(needed), store, scope)
+        wanted = [
+            build.TRUE if user.scopes[0].encloses(scope) else reads_if(user, producer) for user in users
+        ]
+        runs_if = build.TRUE if producer.buffers else build.any_of(wanted)
+        realization = Realization(producer, scope, users, needed, list(needed), store, scope, runs_if)
         scope.computed.append(realization)
         self.realizations.append(realization)
         for user in users:

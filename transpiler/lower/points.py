@@ -9,19 +9,17 @@ from ..ir.node import Node, Variable
 from ..ir.stmt import (
     AtomicAdd,
     Body,
-    Check,
-    ErrorCode,
     Exclusive,
-    Failure,
     Let,
     LoopKind,
-    Print,
     Store,
+    rewrite,
     when,
 )
 from ..ir.traverse import Rewriter, find
-from ..ir.types import BOOL, F32
+from ..ir.types import BOOL
 from ..program.directives import StageEditor
+from .effects import effect_statements
 from .graph import Source, Write
 from .layout import Layout
 from .scopes import Instance
@@ -42,10 +40,6 @@ def flattener(
     return Rewriter(flatten, values)
 
 
-def printable(node: Node) -> Node:
-    return build.cast(F32, node) if build.is_half(node.type) else node
-
-
 class Points:
     def __init__(self, tracer: Tracer, observed: bool) -> None:
         self._tracer, self._observed = tracer, observed
@@ -61,13 +55,7 @@ class Points:
                     "Load", source.name, call.value[1], [[*map(flat, call.args)]], [flat(call)]
                 )
         for effect in stage.effects:
-            condition, *shown = (flat(printable(arg)) for arg in effect.args[1:])
-            if effect.op == op.PRINT:
-                body += when(condition, [Print(effect.value, tuple(shown))])
-            elif condition is not build.TRUE:
-                pieces = (f"A requirement failed in {producer.name}: {effect.value[0]}", *effect.value[1:])
-                failure = Failure(ErrorCode.requirement_failed, pieces, location=stage.definition.location)
-                body.append(Check(condition, failure, tuple(shown)))
+            body += rewrite(effect_statements(effect, producer.name, stage.definition.location), flat)
         writes = [
             Write(tuple(map(flat, w.site)), w.element, flat(w.value), flat(w.condition)) for w in stage.writes
         ]

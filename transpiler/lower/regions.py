@@ -41,6 +41,12 @@ def _merge_where(regions: dict[Node, Region]) -> Region:
     return unless(build.any_of(regions), merged, (index.ZERO, index.number(-1)))
 
 
+def reads_if(user: Instance, source: Source) -> Node:
+    """The condition on the pipeline's arguments under which the user reads the source."""
+    own = build.TRUE if user.body is None or _always_reads(user, source) else user.body.runs_if
+    return build.all_of((own, user.realization.runs_if))
+
+
 def _always_reads(user: Instance, source: Source) -> bool:
     """Whether every specialization of the user's stage reads the source at the same places."""
     if user.body is None or user.body.runs_if is build.TRUE:
@@ -114,7 +120,9 @@ class Regions:
         regions: defaultdict[Node, list[Region]] = defaultdict(list)
         for user in users:
             if user.body is None:
-                regions[build.TRUE].append(self._extern_inputs(user.realization.producer, scope)[source])
+                regions[user.realization.runs_if].append(
+                    self._extern_inputs(user.realization.producer, scope)[source]
+                )
                 continue
             intervals = self._intervals_of(user, scope)
             if exact_reads:
@@ -123,8 +131,7 @@ class Regions:
             found = _sites(intervals, (call.args for call in calls))
             if scope is self.root:
                 _refuse_unbounded(source, user, found)
-            is_decided = user.scopes[0].encloses(scope) or _always_reads(user, source)
-            regions[build.TRUE if is_decided else user.body.runs_if] += found
+            regions[build.TRUE if user.scopes[0].encloses(scope) else reads_if(user, source)] += found
         return _merge_where({condition: _merge(found) for condition, found in regions.items()})
 
     def _intervals_of(self, user: Instance, scope: Scope) -> Intervals:

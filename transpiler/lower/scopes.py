@@ -74,6 +74,7 @@ class Realization:
     region: Region
     declared_store: Scope
     store: Scope
+    runs_if: Node  # false where no specialization that is taken reads it
     conditions: list[Node] = field(default_factory=list)
     folds: dict[int, Node] = field(default_factory=dict)
     instances: list[Instance] = field(default_factory=list)

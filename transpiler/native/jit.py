@@ -54,6 +54,10 @@ def _package_version() -> str:
     return cache.key_of(sorted(files))
 
 
+def package_key(*parts: object) -> str:
+    return cache.key_of(_package_version(), *parts)
+
+
 def _require_runnable(target: Target) -> None:
     host = get_host_target()
     if (target.arch, target.bits, target.os) != (host.arch, host.bits, host.os):
@@ -68,7 +72,7 @@ def _require_runnable(target: Target) -> None:
         )
 
 
-def _from_cache(key: str, build: Callable[[Path], object], read: Callable[[Path], _T]) -> _T:
+def from_cache(key: str, build: Callable[[Path], object], read: Callable[[Path], _T]) -> _T:
     entry = cache.obtain(key, build)
     try:
         return read(entry)
@@ -128,9 +132,7 @@ class JitPipeline:
         fingerprint, target = self._fingerprint, self.target
         traced = (*fingerprint.functions, *self.inputs) if target.features_any_of(_TRACES) else ()
         names = [item.name for item in traced]
-        return cache.key_of(
-            _package_version(), fingerprint.digest, len(self.inputs), target.to_string(), names, *parts
-        )
+        return package_key(fingerprint.digest, len(self.inputs), target.to_string(), names, *parts)
 
     def _lower(self, strides: Strides) -> SourceFile:
         from .. import compiler
@@ -170,7 +172,7 @@ class JitPipeline:
             (work / _LANES).write_text(json.dumps(sorted(self._lanes or ())))
 
         if self._lanes is None:
-            text = _from_cache(self._key(_LANES), record, lambda entry: (entry / _LANES).read_bytes())
+            text = from_cache(self._key(_LANES), record, lambda entry: (entry / _LANES).read_bytes())
             self._lanes = {(b, d) for b, d in json.loads(text)}
         return source
 
@@ -200,7 +202,7 @@ class JitPipeline:
             source, isa = source or self._lower(strides), instruction_set(self.target)
             toolchain.build_library(source.text, isa.features if isa else (), source.has_vectors, work)
 
-        variant = self._variants[strides] = _from_cache(
+        variant = self._variants[strides] = from_cache(
             self._key(toolchain.identity, strides),
             build,
             lambda entry: Variant(entry / LIBRARY, strides, self._fingerprint.digest),

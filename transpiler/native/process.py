@@ -6,6 +6,7 @@ import contextlib
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -60,12 +61,35 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
+@contextlib.contextmanager
+def _brief_spinning() -> Iterator[None]:
+    """libgomp reads this as it loads. By default a waiting thread spins for milliseconds, and so does any
+    call during which another process has one of the cores.
+    """
+    name = "GOMP_SPINCOUNT"
+    is_ours = not _openmp_users and name not in os.environ and "OMP_WAIT_POLICY" not in os.environ
+    if is_ours:
+        os.environ[name] = "10000"
+    try:
+        yield
+    finally:
+        if is_ours:
+            os.environ.pop(name, None)
+
+
+def load_for_good(path: Path, signature: str, name: str) -> Any:
+    """A function of a library that is never unloaded."""
+    handle = _backend.load_library(str(path), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
+    return handle.load_function(ffi.typeof(signature), name)
+
+
 class Library:
     """A compiled pipeline, which stays loaded for as long as this object lives."""
 
     def __init__(self, path: Path) -> None:
         _shared[0] = thread_count()
-        self._handle = _backend.load_library(str(path), ffi.RTLD_NOW)
+        with _brief_spinning():
+            self._handle = _backend.load_library(str(path), ffi.RTLD_NOW)
         with contextlib.suppress(AttributeError):
             runtime = int(ffi.cast("intptr_t", self._function("int(*)(void)", "omp_get_thread_num")))
             _openmp_users.setdefault(runtime, self._handle)

@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -19,10 +20,11 @@ from . import cache
 LIBRARY = "pipeline.so"
 _CANDIDATES = ("gcc", "clang", "cc", *(f"clang-{version}" for version in range(22, 13, -1)))
 _INSTALL = "install gcc or clang (apt install gcc, or xcode-select --install), or set CC to one."
-_COMMON = ("-std=c99", "-O2", "-fPIC", "-pipe", "-w", "-fno-asynchronous-unwind-tables")
+_COMMON = ("-std=c99", "-fPIC", "-pipe", "-w", "-fno-asynchronous-unwind-tables")
 _FLOATS = ("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
-# The loops that gain from vectors or unrolling have had them, and the rest are edges.
-_FLAGS = {"gcc": ("-fno-tree-vectorize",), "clang": ("-fno-vectorize", "-fno-slp-vectorize")}
+# The passes have already vectorised, unrolled, hoisted and shared, so gcc's -O2 adds only compile time.
+# Left to merge variables early, it copies each integer accumulator twice an iteration.
+_FLAGS = {"gcc": ("-O1", "-fno-tree-coalesce-vars"), "clang": ("-O2", "-fno-vectorize", "-fno-slp-vectorize")}
 # gcc's time is quadratic in a run of statements that it merges into one expression, as -ftree-ter does.
 _LONGEST_MERGED = 30_000  # characters
 _PROBE = """
@@ -76,6 +78,9 @@ class Compiler(NamedTuple):
         rest = ["-shared", "pipeline.c", "-o", LIBRARY, "-lm"]
         if family == "gcc" and max(map(len, re.split("[{}]", source))) > _LONGEST_MERGED:
             rest.append("-fno-tree-ter")
+        if family == "gcc" and sys.platform == "linux":
+            # The process has the C library loaded, and reading it again is most of the linker's time.
+            rest[-1:] = ["-nostdlib", "-lgcc", *["-lgomp"] * (has_openmp and "#pragma omp" in source)]
         header = self._precompiled(flags) if has_vectors else None
         if header:
             option = ("-include-pch", f"{header}.gch") if family == "clang" else ("-include", str(header))

@@ -13,6 +13,7 @@ from ..ir.types import I32
 from .directives import StageEditor
 from .function import Definition, Function, ReductionDomain
 from .schedule import Axis, Fuse, Loop, Split, StageSchedule
+from .ties import NOWHERE, is_winner
 
 
 def _const(value: int) -> Node:
@@ -102,7 +103,8 @@ def rfactor(editor: StageEditor, preserved: list[tuple[Variable, Variable]]) -> 
         raise HalideError(f"rfactor: a variable is named twice for {name}.", "name each once.")
     reducing = sorted((loop for loop in old.loops if loop.axis.digits), key=lambda loop: loop.axis.digits)
     kept = [loop.axis in chosen for loop in reducing]
-    if not monoid.commutative and kept != sorted(kept):
+    contests = monoid.contests if kept != sorted(kept) else ()
+    if len(contests) > 1:
         raise HalideError(
             f"rfactor: the result of {name} depends on the order of its terms, which this would change.",
             "keep only its outermost reduction variables.",
@@ -122,30 +124,45 @@ def rfactor(editor: StageEditor, preserved: list[tuple[Variable, Variable]]) -> 
 
     extra = tuple(chosen.values())
     intermediate = Function(f"{function.name}_intm", args=(*function.args, *extra), frozen=True)
-    intermediate.declare(function.dtypes or (), len(intermediate.args))
+    places = [values[variable] for variable in domain.variables] if contests else []
+    intermediate.declare((*(function.dtypes or ()), *[I32] * len(places)), len(intermediate.args))
     site = (*map(bind, definition.args), *extra)
     state = [intermediate.call(site, i) for i in range(len(definition.values))]
+    step = monoid.binding(state, [bind(value) for value in monoid.incoming])
+    found_at = [
+        build.select(step(contests[0].replaces), place, intermediate.call(site, len(state) + i))
+        for i, place in enumerate(places)
+    ]
     accumulate = Definition(
         site,
-        monoid.combine(state, [bind(value) for value in monoid.incoming]),
+        (*map(step, monoid.combined), *found_at),
         partial if partial.variables else None,
         build.all_of((*guards, bind(definition.predicate))),
     )
     names = {loop.axis: loop.variable for loop in reducing}
     _inherit(accumulate, old, {a: (chosen[a],) * 2 if a in chosen else (leaves[a], names[a]) for a in names})
-    intermediate.stages = [Definition(intermediate.args, monoid.identities), accumulate]
+    intermediate.stages = [
+        Definition(intermediate.args, (*monoid.identities, *[NOWHERE] * len(places))),
+        accumulate,
+    ]
 
     # A coordinate that the reduction moves along becomes pure, as every bin of a histogram is merged.
     args = tuple(
         own if any(v.source is domain for v in arg.free) or not arg.free.isdisjoint(function.args) else arg
         for arg, own in zip(definition.args, function.args, strict=True)
     )
-    partials = [intermediate.call((*args, *(leaves[a] for a in chosen)), i) for i in range(len(state))]
-    merged = Definition(
-        args,
-        monoid.combine([function.call(args, i) for i in range(len(state))], partials),
-        merge if merge.variables else None,
-    )
+    partials = [
+        intermediate.call((*args, *(leaves[a] for a in chosen)), i) for i in range(len(intermediate.outputs))
+    ]
+    totals = [function.call(args, i) for i in range(len(state))]
+    results = list(monoid.combine(totals, partials[: len(state)]))
+    for contest in contests:
+        wins = is_winner(
+            contest, function, editor.stage, args, merge, [partials[contest.key], *partials[len(state) :]]
+        )
+        for i in contest.elements:
+            results[i] = build.select(wins, results[i], totals[i])
+    merged = Definition(args, tuple(results), merge if merge.variables else None)
     _inherit(merged, old, {axis: (leaves[axis], names[axis]) for axis in chosen})
     merged.schedule.loops = [
         replace(loop, kind=LoopKind.SERIAL) if loop.axis.digits and not old.atomic else loop
