@@ -276,6 +276,19 @@ def test_rfactor_keeps_the_result(name):
     same(run(f, 3), expected)
 
 
+@pytest.mark.parametrize(
+    "replaces", [lambda a, s: a > s, lambda a, s: a >= s, lambda a, s: a < s, lambda a, s: a <= s]
+)
+@pytest.mark.parametrize("per_row", [False, True])
+def test_rfactor_over_lanes_keeps_the_winner_among_equals(replaces, per_row):
+    f, r = reduction((1, 0, 0), lambda s, a, r: hl.select(replaces(a % 3, s[0]), (a % 3, r.x, r.y), s))
+    expected = run(f, 3)
+    merger = f.update().rfactor(r.y, u).compute_root() if per_row else f
+    lanes = merger.update().split(r.x, ro, ri, 8).rfactor(ri, v)
+    (lanes.compute_at(merger, u) if per_row else lanes.compute_root()).update().vectorize(v)
+    same(run(f, 3), expected)
+
+
 def test_rfactor_twice_for_threads_and_lanes(capsys):
     f, r = reduction(0, lambda s, a, r: s + a)
     rows = f.update().rfactor(r.y, u).compute_root()
@@ -313,7 +326,6 @@ def test_rfactor_of_a_long_chain():
         (0, lambda s, a, r: hl.max(s + a, 0), "associative"),
         (hl.i8(0), lambda s, a, r: hl.saturating_add(s, hl.i8(a)), "associative"),
         ((0, 0), lambda s, a, r: (s[0] + a, s[1] + s[0]), "associative"),
-        ((-99, 0, 0), argmax, "order of its terms"),
     ],
 )
 def test_rfactor_refusals(start, step, why):

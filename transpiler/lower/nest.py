@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import takewhile
 
 from ..errors import HalideError
 from ..ir import build
 from ..ir.node import Variable
 from ..ir.stmt import LoopKind
 from ..program.function import Function
-from ..program.schedule import OUTERMOST, Level, Loop, Placed
+from ..program.schedule import AROUND_REDUCTION, OUTERMOST, Level, Loop, Placed
 from .graph import Producer, StageBody
 from .inline import Inliner
 from .loops import LoopPlan
@@ -25,6 +27,11 @@ MAX_LOOP_DEPTH = 200
 
 def _loop_named(body: StageBody, level: Level) -> Loop | None:
     schedule = body.definition.schedule
+    if level.variable is AROUND_REDUCTION and level.stage == body.stage:
+        outside = takewhile(
+            lambda loop: not loop.axis.digits and loop.kind is not LoopKind.VECTORIZED, schedule.loops[::-1]
+        )
+        return [None, *outside][-1]
     position = schedule.find(level.variable) if level.variable and level.stage in (-1, body.stage) else None
     return None if position is None else schedule.loops[position]
 
@@ -38,6 +45,8 @@ def level_scope(instance: Instance, level: Level) -> Scope | None:
             instance.scopes[0] if instance.body is None or level.stage in (-1, instance.body.stage) else None
         )
     loop = _loop_named(instance.body, level) if instance.body else None
+    if level.variable is AROUND_REDUCTION and loop is None:
+        return level_scope(instance, replace(level, variable=OUTERMOST))
     return next(
         (s for s in instance.scopes if loop and s.loop and s.loop.source.variable is loop.variable), None
     )

@@ -75,12 +75,13 @@ class Compiler(NamedTuple):
         flags = [*_COMMON, *_FLOATS, *_FLAGS[family], *(f"-m{feature}" for feature in features)]
         flags += ["-fopenmp"] * has_openmp
         (work / "pipeline.c").write_text(source, encoding="utf-8")
-        rest = ["-shared", "pipeline.c", "-o", LIBRARY, "-lm"]
-        if family == "gcc" and max(map(len, re.split("[{}]", source))) > _LONGEST_MERGED:
-            rest.append("-fno-tree-ter")
+        libraries = ["-lm"]
         if family == "gcc" and sys.platform == "linux":
             # The process has the C library loaded, and reading it again is most of the linker's time.
-            rest[-1:] = ["-nostdlib", "-lgcc", *["-lgomp"] * (has_openmp and "#pragma omp" in source)]
+            libraries = ["-nostdlib", "-lgcc", *["-lgomp"] * (has_openmp and "#pragma omp" in source)]
+        rest = ["-shared", "pipeline.c", "-o", LIBRARY, *libraries]
+        if family == "gcc" and max(map(len, re.split("[{}]", source))) > _LONGEST_MERGED:
+            rest.append("-fno-tree-ter")
         header = self._precompiled(flags) if has_vectors else None
         if header:
             option = ("-include-pch", f"{header}.gch") if family == "clang" else ("-include", str(header))

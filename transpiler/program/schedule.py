@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .function import Function
 
 OUTERMOST = Variable("__outermost", I32)
+AROUND_REDUCTION = Variable("__around_reduction", I32)  # the level just outside a stage's reduction loops
 
 
 class TailStrategy(enum.Enum):

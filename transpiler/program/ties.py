@@ -13,7 +13,7 @@ from ..ir import build, op
 from ..ir.node import Node, Variable
 from ..ir.types import I32
 from .function import Definition, Function, ReductionDomain
-from .schedule import OUTERMOST, Level, Placed
+from .schedule import AROUND_REDUCTION, Level, Placed
 
 NOWHERE = build.const(I32, I32.lo)
 
@@ -38,7 +38,7 @@ def is_winner(
     pure = tuple(arg for arg in args if isinstance(arg, Variable) and arg in merger.args)
     best = Function(f"{merger.name}_winner", args=pure, frozen=True)
     best.declare(tuple(node.type for node in entry), len(pure))
-    best.schedule.compute = Placed(Level(merger, OUTERMOST, stage))
+    best.schedule.compute = Placed(Level(merger, AROUND_REDUCTION, stage))
     kept = [best.call(pure, i) for i in range(len(entry))]
     beats = build.lt(kept[0], entry[0]) if contest.keeps_greatest else build.lt(entry[0], kept[0])
     in_order = _precedes(entry[1:], kept[1:]) if contest.ties_keep else _precedes(kept[1:], entry[1:])
