@@ -16,6 +16,7 @@ from .ir.stmt import Return, rewrite
 from .ir.types import INDEX
 from .lower import entry
 from .lower.arguments import Arguments
+from .lower.branches import branch_on_updates
 from .lower.floats import halves_as_bits
 from .lower.generate import Generator
 from .lower.inline import Inliner
@@ -124,7 +125,7 @@ def lower(
     body = accumulate_in_lanes(keep_in_registers(unroll(merge_parallel_loops(body))))
     vectorizer = Vectorizer(isa) if isa else None
     body = keep_in_registers(vectorizer.body(body)) if vectorizer else body
-    body = carry_in_registers(partition_scalar_loops(body))
+    body = branch_on_updates(carry_in_registers(partition_scalar_loops(body)))
 
     threads, scratch = Variable("threads", INDEX, (1, MOST_THREADS)), Variable("scratch", SCRATCH)
     memory = MemoryPlan(threads, entry.typical_values(arguments, checks))

@@ -1,7 +1,9 @@
 """Each directive does what it says, and keeps the result."""
 
 import contextlib
+import functools
 import io
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -75,7 +77,9 @@ def test_loop_nest_is_halides(name, halide, capfd):
         SCHEDULES[name](s)
     theirs.out.print_loop_nest()
     expected = [line for line in tidy(capfd.readouterr().err) if line and not line.startswith("Warning")]
-    assert loop_nest(ours.out, capfd) == expected
+    # Halide cuts a wrapper's name short whenever it has had to make the Func's name unique.
+    unwrapped = functools.partial(re.sub, r"_(clone_)?in_out\w+", "")
+    assert [*map(unwrapped, loop_nest(ours.out, capfd))] == [*map(unwrapped, expected)]
     check_stencil(ours)
 
 

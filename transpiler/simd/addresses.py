@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..analysis.intervals import Intervals
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
-from ..ir.stmt import base_pointer
+from ..ir.stmt import For, base_pointer
 from ..ir.traverse import Rewriter, find, postorder
 from ..ir.types import I32, INDEX, U32
 from .positions import Positions
@@ -28,10 +29,11 @@ _REACH = 1 << 30
 class Addresses:
     """`conditions` collects what must hold of the buffers for the result to be right."""
 
-    def __init__(self, narrower: Narrower, inner: set[Variable]) -> None:
+    def __init__(self, narrower: Narrower, loop: For, inner: set[Variable]) -> None:
         self.conditions: list[Node] = []
         self._narrower, self._inner = narrower, inner
-        self._exact = Positions(narrower.is_simple, exact=True)
+        self._exact = Positions(narrower.is_simple, self._ensure_fit)
+        self._over_loop = Intervals({loop.variable: (loop.lo, loop.hi)})
         self._planes: dict[Node, Variable] = {}
 
     def load(self, node: Node) -> Node:
@@ -54,6 +56,22 @@ class Addresses:
         """For a store, with as much as possible computed in vectors."""
         parts = None if self._narrower.is_simple(offset) else self._parts(pointer, offset)
         return offset if parts is None else self._joined(*parts)
+
+    def _ensure_fit(self, node: Node) -> bool:
+        """A coordinate such as `x * step` is tested once, over the whole row, for being an int32."""
+        moving = (n for n in postorder([node], self._narrower.varies) if self._narrower.varies(n))
+        if (
+            not self._inner.isdisjoint(node.free)
+            or find([node], op.LOAD, op.EXTERN)
+            or any(n.type is not INDEX for n in moving)
+        ):
+            return False
+        lo, hi = self._over_loop(node)
+        tests = [build.le(index.number(int(I32.lo)), lo), build.le(hi, index.number(int(I32.hi)))]
+        if build.FALSE in tests:
+            return False
+        self.conditions += tests
+        return True
 
     @staticmethod
     def _joined(scalar: Node, lanes: Node) -> Node:

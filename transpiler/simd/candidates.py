@@ -39,13 +39,13 @@ class Row:
 
     def __init__(
         self,
-        variable: Variable,
+        loop: For,
         body: Body,
         reduction: Reduction | None,
         varying: set[Variable],
         functions: VectorFunctions,
     ) -> None:
-        self.body = body
+        self.body, self._loop, variable = body, loop, loop.variable
         self._variable, self._reduction, self._varying = variable, reduction, varying
         self._functions, self._isa = functions, functions.isa
         self._uses, self._inner = use_counts(expressions_in(body)), declared_by(body)
@@ -63,10 +63,10 @@ class Row:
             return None
         before, body = (reduction.before, reduction.body) if reduction else ([], body)
         varying = varying_in([*before, *body], loop.variable)
-        return None if varying is None else Row(loop.variable, body, reduction, varying, functions)
+        return None if varying is None else Row(loop, body, reduction, varying, functions)
 
     def _narrowed(self, patterns: Patterns, pairs: bool) -> tuple[Body, list[Node]]:
-        narrower = Narrower(self._isa, patterns, self._uses, self._inner, pairs)
+        narrower = Narrower(self._isa, patterns, self._uses, self._loop, self._inner, pairs)
         return narrowed(self.body, narrower), narrower.addresses.conditions
 
     def cheapest(self, lanes: int, period: int) -> Candidate:

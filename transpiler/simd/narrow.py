@@ -11,6 +11,7 @@ from collections import Counter
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
 from ..ir.ranges import wraps
+from ..ir.stmt import For
 from ..ir.types import BOOL, F32, F64, I16, I32, INDEX, DType, dtype, narrowest_integer
 from .addresses import Addresses
 from .division import divide
@@ -31,15 +32,21 @@ def holding(*nodes: Node, prefer_signed: bool = False) -> DType:
 
 
 class Narrower:
-    """`inner` are the variables that the loop declares, and `pairs` allows instructions that add products."""
+    """`inner` are the variables that `loop` declares, and `pairs` allows instructions that add products."""
 
     def __init__(
-        self, isa: InstructionSet, patterns: Patterns, uses: Counter[Node], inner: set[Variable], pairs: bool
+        self,
+        isa: InstructionSet,
+        patterns: Patterns,
+        uses: Counter[Node],
+        loop: For,
+        inner: set[Variable],
+        pairs: bool,
     ) -> None:
         self.isa, self.patterns, self.uses, self.pairs = isa, patterns, uses, pairs
-        self.addresses = Addresses(self, inner)
+        self.addresses = Addresses(self, loop, inner)
         self._known: dict[tuple[Node, DType], Node] = {}
-        self._loose = Positions(self.is_simple, exact=False)
+        self._loose = Positions(self.is_simple)
 
     def varies(self, node: Node) -> bool:
         return not self.patterns.varying.isdisjoint(node.free)
@@ -85,6 +92,11 @@ class Narrower:
         if node.op in op.COMPARISONS and node.args[0].type.is_integer:
             common = holding(*node.args, prefer_signed=True)
             return make(node.op, BOOL, tuple([self.to(arg, common) for arg in node.args]))
+        if node.op == op.SELECT and node.type.is_float and node.args[0].op == op.LT:
+            # A float minimum or maximum is this very choice, and takes half as long.
+            test, chosen = node.args[0].args, node.args[1:]
+            if test in (chosen, chosen[::-1]):
+                return make(op.MIN if test == chosen else op.MAX, node.type, tuple(map(self, chosen)))
         if node.op == op.CAST and not node.args[0].type.is_float:
             inner = node.args[0]
             if inner.type is INDEX:

@@ -14,10 +14,12 @@ class _Inexact(Exception):
 
 
 class Positions:
-    """With `exact` it refuses where an int32 could overflow: an address must be the one checked."""
+    """With `ensure_fit` it is exact, as an address must be: it refuses where an int32 could still overflow."""
 
-    def __init__(self, is_leaf: Callable[[Node], bool], exact: bool) -> None:
-        self._is_leaf, self._exact = is_leaf, exact
+    def __init__(
+        self, is_leaf: Callable[[Node], bool], ensure_fit: Callable[[Node], bool] | None = None
+    ) -> None:
+        self._is_leaf, self._ensure_fit = is_leaf, ensure_fit
         self._known: dict[Node, Node] = {}
 
     def __call__(self, node: Node) -> Node | None:
@@ -53,7 +55,7 @@ class Positions:
         return total
 
     def _require_fit(self, *nodes: Node) -> None:
-        if self._exact and not all(node.fits(I32) for node in nodes):
+        if self._ensure_fit and not all(node.fits(I32) or self._ensure_fit(node) for node in nodes):
             raise _Inexact
 
     def _saturated(self, node: Node) -> Node:
@@ -71,7 +73,7 @@ class Positions:
         if self._is_leaf(index.saturate(node)):
             return build.cast(I32, index.saturate(node))
         base, offset = index.split_offset(node)
-        if self._exact and base.fits(I32) and abs(offset) <= I32.hi:
+        if self._ensure_fit and base.fits(I32) and abs(offset) <= I32.hi:
             limit = build.const(I32, (I32.hi if offset > 0 else I32.lo) - offset)
             return build.add(
                 build.binary(op.MIN if offset > 0 else op.MAX, self._wrapped(base), limit),
