@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -39,7 +40,7 @@ class FirstResult:
 
 class Prober:
     def __init__(self, config: Config, empty_cache: str) -> None:
-        self._target = TARGETS[config.target]
+        self._target, self._cache = TARGETS[config.target], Path(empty_cache)
         self._environment = os.environ | config.environment() | {"XDG_CACHE_HOME": empty_cache}
 
     def _python(self, module: str, *arguments: str) -> Any:
@@ -75,11 +76,16 @@ class Prober:
         return result
 
     def first_result(self, name: str) -> FirstResult:
+        set_up = set(self._cache.glob("*/*"))
         try:
             cold, warm, halide = (
                 self._probe(module, "first_result", name) for module in (OURS, OURS, HALIDE)
             )
         except WorkerError as error:
             return FirstResult(name, error=str(error))
+        finally:
+            # Two samples may be the same program.
+            for entry in set(self._cache.glob("*/*")) - set_up:
+                shutil.rmtree(entry, ignore_errors=True)
         peak_bytes = {OURS: warm["bytes"], HALIDE: halide["bytes"]}
         return FirstResult(name, cold["seconds"], warm["seconds"], halide["seconds"], peak_bytes)

@@ -33,7 +33,8 @@ def lay_out(realization: Realization, regions: Regions) -> None:
     whole = regions.touched(producer, regions.root)
     if len(producer.stages) > 1 and whole != regions.region(producer, regions.root):
         whole = regions.named(f"{producer.name}_stored", whole, function.location)
-    is_vectorized = any(body.lane_variables for body in producer.bodies())
+    # Aligned rows pay in a working set that stays in cache. In a whole image they would only add memory.
+    pads_rows = store is not regions.root and any(body.lane_variables for body in producer.bodies())
 
     # A dimension's capacity is the most that its extent ever is; the memory is reserved before any loop runs.
     extents: list[Node] = []
@@ -66,9 +67,7 @@ def lay_out(realization: Realization, regions: Regions) -> None:
         multiple = index.ONE
         if dim.storage_alignment is not None:
             multiple = regions.positive(dim.storage_alignment, "A storage alignment", dim.location)
-        elif (
-            is_vectorized and producer.rank > 1 and d == schedule.storage_order[0] and extent.hi > _CACHE_LINE
-        ):
+        elif pads_rows and producer.rank > 1 and d == schedule.storage_order[0] and extent.hi > _CACHE_LINE:
             multiple = index.number(_CACHE_LINE // min(stored_as(t).bytes for t in producer.stored_types))
         extents.append(_aligned(extent, multiple))
         capacities.append(_aligned(capacity, multiple))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..ir import build, index
+from ..ir import build, index, op
 from ..ir.cfunction import WORLD
 from ..ir.node import Node, Variable
 from ..ir.stmt import (
@@ -23,7 +23,7 @@ from ..ir.stmt import (
     is_pointer,
     walk,
 )
-from ..ir.traverse import postorder, substitute
+from ..ir.traverse import find, postorder, substitute
 from ..ir.types import I32, INDEX
 from .memory import THREAD, saturating_product
 from .naming import without_dead_code
@@ -31,6 +31,7 @@ from .unroll import instantiate
 
 # Waking the other threads costs about as much as this many operations.
 _LEAST_SHARED_WORK = 30_000
+_CALL_WORK = 20  # such as a vector exp
 
 
 def merge_parallel_loops(body: Body) -> Body:
@@ -86,7 +87,8 @@ def work_of(body: Body) -> int:
 
 def _work(body: Body, known: dict[Variable, Node], outside: set[Variable]) -> Node:
     """Roughly how many operations the body takes, from variables that are defined outside it."""
-    total = index.number(work_of([stmt for stmt in body if not stmt.BODIES]))
+    simple = [stmt for stmt in body if not stmt.BODIES]
+    total = index.number(work_of(simple) + _CALL_WORK * len(find(expressions_in(simple), op.EXTERN)))
     for stmt in body:
         if isinstance(stmt, If):
             total = index.add(total, _work(stmt.then, known, outside))
