@@ -26,6 +26,7 @@ from .lower.naming import name_values
 from .lower.nest import Nest
 from .lower.partition import partition_scalar_loops
 from .lower.points import flattener
+from .lower.pressure import order_accumulators
 from .lower.registers import accumulate_in_lanes, carry_in_registers, keep_in_registers
 from .lower.threads import Outliner, merge_parallel_loops
 from .lower.tracing import Tracer
@@ -124,7 +125,7 @@ def lower(
 
     body = accumulate_in_lanes(keep_in_registers(unroll(merge_parallel_loops(body))))
     vectorizer = Vectorizer(isa) if isa else None
-    body = keep_in_registers(vectorizer.body(body)) if vectorizer else body
+    body = order_accumulators(keep_in_registers(vectorizer.body(body))) if vectorizer else body
     body = branch_on_updates(carry_in_registers(partition_scalar_loops(body)))
 
     threads, scratch = Variable("threads", INDEX, (1, MOST_THREADS)), Variable("scratch", SCRATCH)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import json
 import os
-import re
 import shlex
 import shutil
 import sys
@@ -23,10 +22,8 @@ _INSTALL = "install gcc or clang (apt install gcc, or xcode-select --install), o
 _COMMON = ("-std=c99", "-fPIC", "-pipe", "-w", "-fno-asynchronous-unwind-tables")
 _FLOATS = ("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
 # The passes have already vectorised, unrolled, hoisted and shared, so gcc's -O2 adds only compile time.
-# Left to merge variables early, it copies each integer accumulator twice an iteration.
-_FLAGS = {"gcc": ("-O1", "-fno-tree-coalesce-vars"), "clang": ("-O2", "-fno-vectorize", "-fno-slp-vectorize")}
-# gcc's time is quadratic in a run of statements that it merges into one expression, as -ftree-ter does.
-_LONGEST_MERGED = 30_000  # characters
+# Its merging of statements into one expression undoes their order, and takes quadratic time.
+_FLAGS = {"gcc": ("-O1", "-fno-tree-ter"), "clang": ("-O2", "-fno-vectorize", "-fno-slp-vectorize")}
 _PROBE = """
 #include <omp.h>
 int main(void) {
@@ -80,8 +77,8 @@ class Compiler(NamedTuple):
             # The process has the C library loaded, and reading it again is most of the linker's time.
             libraries = ["-nostdlib", "-lgcc", *["-lgomp"] * (has_openmp and "#pragma omp" in source)]
         rest = ["-shared", "pipeline.c", "-o", LIBRARY, *libraries]
-        if family == "gcc" and max(map(len, re.split("[{}]", source))) > _LONGEST_MERGED:
-            rest.append("-fno-tree-ter")
+        if family == "gcc" and "avx512vnni" in features:
+            rest.append("-fno-tree-coalesce-vars")  # Else it copies each dot product's accumulator twice.
         header = self._precompiled(flags) if has_vectors else None
         if header:
             option = ("-include-pch", f"{header}.gch") if family == "clang" else ("-include", str(header))

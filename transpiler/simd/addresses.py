@@ -41,7 +41,11 @@ class Addresses:
         if self._narrower.is_simple(offset):
             return node
         found = self._from_table(node) or self._from_planes(node)
-        if found is None and (parts := self._parts(pointer, offset)) is not None:
+        if (
+            found is None
+            and not self._is_plain_look_up(node)
+            and (parts := self._parts(pointer, offset)) is not None
+        ):
             if node.type.bits > 32:
                 return make(op.LOAD, node.type, (pointer, self._joined(*parts)), node.value)
             lanes = node.type if node.type.bits == 32 else U32
@@ -76,6 +80,16 @@ class Addresses:
     @staticmethod
     def _joined(scalar: Node, lanes: Node) -> Node:
         return index.add(scalar, make(op.CAST, INDEX, (lanes,)))
+
+    def _is_plain_look_up(self, node: Node) -> bool:
+        """Whether the positions are already in memory, where a loop over the lanes would have to put them."""
+        atoms = index.decompose(self._moving(node.args[1]))[1]
+        return self._narrower.isa.gather_nearby(node.type, self._narrower.isa.most_bits) is None and all(
+            atom.op == op.CAST
+            and atom.args[0].op == op.LOAD
+            and self._narrower.is_simple(atom.args[0].args[1])
+            for atom in atoms
+        )
 
     def _moving(self, offset: Node) -> Node:
         return index.compose(
