@@ -14,7 +14,7 @@ class _Inexact(Exception):
 
 
 class Positions:
-    """With `ensure_fit` it is exact, as an address must be: it refuses where an int32 could still overflow."""
+    """With `ensure_fit` it is exact, as an address must be: it refuses where an int32 may overflow."""
 
     def __init__(
         self, is_leaf: Callable[[Node], bool], ensure_fit: Callable[[Node], bool] | None = None
