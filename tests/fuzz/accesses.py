@@ -111,7 +111,7 @@ class Library:
     def _resampled(self, v, scope):
         dice = self.dice
         near = shifted(v, dice.randint(-3, 3))
-        kinds = {"near": 16, "down": 2, "up": 2, "reversed": 1.5, "tiled": 0.7, "scaled": 1}
+        kinds = {"near": 16, "down": 2, "up": 2, "reversed": 1.5, "tiled": 0.7, "scaled": 1, "stepped": 1}
         match dice.weighted(kinds | {"clamped": 1, "data": 1, "param": 0.7, "sheared": 0.5, "fixed": 0.7}):
             case "down":
                 return shifted(apply("mul", v, dice.choice((2, 2, 3, 4))), dice.randint(-1, 2))
@@ -124,6 +124,8 @@ class Library:
             case "scaled":
                 scaled = apply("mul", cast("f32", near), dice.choice((0.25, 0.375, 0.75, 1.25, 1.5)))
                 return cast("i32", apply("floor", scaled) if dice.chance(0.6) else scaled)
+            case "stepped":
+                return apply("div", apply("mul", near, self.new_param("i32", (-3, 9))), dice.choice((4, 5)))
             case "clamped":
                 low, high = dice.randint(-4, 3), dice.choice((3, 9, 40, 100))
                 return dice.choice(

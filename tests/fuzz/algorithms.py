@@ -95,6 +95,10 @@ class _Builder:
     def mixed(self, func, written, read, scope):
         """An update whose order matters. A tuple's elements read one another's old values."""
         dice, expressions = self.dice, self.expressions
+        if len(func.types) > 1 and dice.chance(0.4):
+            keeps = expressions.make("bool", scope, 1)
+            pairs = [(e.at(*read), expressions.make(e.type, scope, 1)) for e in _elements(func)]
+            return Definition(tuple(written), tuple(Node("select", a.type, (keeps, a, b)) for a, b in pairs))
         values = []
         for t in func.types:
             old = expressions.converted(t, dice.choice(_elements(func)).at(*read))

@@ -1,5 +1,7 @@
 """Each rewrite in the vectoriser is taken where it should be, and keeps values at the edges of ranges."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -138,3 +140,39 @@ def test_an_unscheduled_loop_is_vectorised_only_where_that_pays(tmp_path):
     transposed[x, y] = image[y, x]
     assert "_mm256_add_epi16" in c_source(dense, tmp_path, AVX2)
     assert "_mm" not in c_source(transposed, tmp_path, AVX2)
+
+
+@each_target
+@pytest.mark.parametrize("step", [0, 40_000, 65_536, 700_000, -90_000, 2**24])
+def test_a_gather_at_a_scaled_coordinate(target, step, tmp_path):
+    values, scale = data("u1", 500), hl.Param(hl.Int(32), "scale", step)
+    f = vectorized(hl.Buffer(values)[hl.clamp((x * scale >> 16) + 150, 0, 499)])
+    places = ((np.arange(101) * step >> 16) + 150).clip(0, 499)
+    np.testing.assert_array_equal(realized(f, [101], target), values[places])
+    assert "mullo_epi32" in c_source(f, tmp_path, target)
+
+
+@each_target
+def test_a_choice_between_compared_floats_keeps_nans_and_signed_zeros(target):
+    first, second = data("f4", 2, 999)
+    a, b = hl.Buffer(first)[x], hl.Buffer(second)[x]
+    for choice, expected in (
+        (hl.select(a < b, a, b), np.where(first < second, first, second)),
+        (hl.select(a < b, b, a), np.where(first < second, second, first)),
+    ):
+        actual = realized(vectorized(choice), [999], target)
+        np.testing.assert_array_equal(actual.view("u4"), expected.view("u4"))
+
+
+def test_a_block_of_accumulators_holds_its_shorter_side_in_registers(tmp_path):
+    left, right = hl.ImageParam(hl.Float(32), 2, "left"), hl.ImageParam(hl.Float(32), 2, "right")
+    k, dot, f = hl.RDom([(0, left.width())]), hl.Func("dot"), hl.Func("f")
+    dot[x, y] += left[k, y] * right[x, k]
+    f[x, y] = dot[x, y]
+    f.bound(x, 0, 24).bound(y, 0, 4).vectorize(x, 8).unroll(x).unroll(y)
+    dot.compute_root().vectorize(x, 8).unroll(x).unroll(y)
+    dot.update().reorder(y, x, k).vectorize(x, 8).unroll(x).unroll(y)
+    factors = re.findall(r"_mm256_fmadd_ps\((\w+), (\w+),", c_source(f, tmp_path, AVX2))
+    broadcasts = [name for pair in factors for name in pair if name.startswith("left")]
+    assert len(broadcasts) == 12
+    assert broadcasts == sorted(broadcasts)
