@@ -29,7 +29,7 @@ def test_an_installed_wheel(tmp_path):
     source, package = tmp_path / "source", tmp_path / "site" / "transpiler"
     for folder in ("transpiler", "runtime_c"):
         shutil.copytree(CHECKOUT / folder, source / folder)
-    for path in (CHECKOUT / "setup.cfg", CHECKOUT / "pyproject.toml", *CHECKOUT.glob("README.md")):
+    for path in (CHECKOUT / "setup.cfg", CHECKOUT / "pyproject.toml", CHECKOUT / "README.md"):
         shutil.copy(path, source)
     pip = (sys.executable, "-m", "pip", "--disable-pip-version-check")
     command(*pip, "wheel", "--no-deps", "--no-index", "--no-build-isolation", "-w", tmp_path, source)
@@ -41,3 +41,14 @@ def test_an_installed_wheel(tmp_path):
     assert [tmp_path / path for path in printed[:2]] == [package / "__init__.py", package / "runtime_c"]
     assert printed[2] == "1560"
     assert "_mm_" in (tmp_path / "f.c").read_text()
+
+
+def test_the_program_in_the_readme_runs(run_python, tmp_path):
+    readme = (CHECKOUT / "README.md").read_text(encoding="utf-8")
+    program = readme.split("```python\n")[1].split("```")[0]
+    check = """
+windows = np.lib.stride_tricks.sliding_window_view(np.pad(pixels, 1, "edge"), (3, 3))
+print(np.array_equal(blurred, windows.sum((2, 3)) // 9))
+"""
+    assert run_python(f"import os; os.chdir({str(tmp_path)!r})\n{program}{check}") == "True"
+    assert "_mm256_" in (tmp_path / "blur.c").read_text()
