@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ...ir import build
 from ...ir.cfunction import CFunction
+from ...ir.node import make
 from ...ir.term import Term, where
 from ...ir.types import F32, F64, I32
 from ..definition import Arithmetic, MathFunction
@@ -130,6 +131,17 @@ def _huge_tan(arithmetic: Arithmetic, x: Term) -> Term:
     return flip_sign(tangent, sign_bit(where(is_steep, for_sine, for_cosine)))
 
 
-register("sin", MathFunction(_sin, _is_beyond_sine, _huge_sin))
-register("cos", MathFunction(_cos, _is_beyond_sine, _huge_cos))
-register("tan", MathFunction(_tan, _is_beyond_tangent, _huge_tan))
+def _beyond(name: str, huge: Callable[[Arithmetic, Term], Term]) -> Callable[[Arithmetic, Term], Term]:
+    """Without FMA the float32 limit is low enough to be met often, so float64 vectors take over from it."""
+
+    def careful(arithmetic: Arithmetic, x: Term) -> Term:
+        if x.type is F64 or arithmetic.fused:
+            return huge(arithmetic, x)
+        return Term(make(name, F64, (x.to(F64).node,), False)).to(F32)
+
+    return careful
+
+
+register("sin", MathFunction(_sin, _is_beyond_sine, _beyond("sin", _huge_sin)))
+register("cos", MathFunction(_cos, _is_beyond_sine, _beyond("cos", _huge_cos)))
+register("tan", MathFunction(_tan, _is_beyond_tangent, _beyond("tan", _huge_tan)))
