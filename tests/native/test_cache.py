@@ -232,4 +232,4 @@ def test_a_full_disk_is_reported(folder):
 
 def test_importing_the_package_leaves_out_what_only_some_calls_need(run_python):
     loaded = set(run_python("import sys\nprint(*sys.modules)").split())
-    assert not loaded & {"transpiler.lower", "transpiler.simd", "PIL", "pycparser"}
+    assert not loaded & {"transpiler.compiler", "transpiler.simd", "PIL", "pycparser"}

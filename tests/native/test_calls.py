@@ -59,7 +59,8 @@ def test_layouts(rng, layout):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_no_layout_is_copied(layout):
     values, result = (LAYOUTS[layout](np.ones((400, 2200), np.int16), 200, width) for width in (301, 300))
-    compiled()(values, result)
+    for _ in range(3):  # The first ones compile, and record the call.
+        compiled()(values, result)
     tracemalloc.start()
     compiled()(values, result)
     _, peak = tracemalloc.get_traced_memory()

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.ranges import unwrapped_range, wraps
-from ..ir.types import BOOL, I32, INDEX, DType
+from ..ir.types import BOOL, I32, I64, INDEX, DType
 from .prove import slacks, solve, split_slack
 
 Interval = tuple[Node, Node]
@@ -99,7 +99,10 @@ class Intervals:
                 # A clamp may have been dropped on the strength of the constant range, so that must count.
                 if node.op in (op.MUL, op.DIV, op.MOD, op.SHR, op.ABS, op.CALL) and not _is_plain(node):
                     least, most = _constants(node)
-                    result = index.maximum(result[0], least), index.minimum(result[1], most)
+                    result = (
+                        index.maximum(result[0], least) if node.lo >= I64.lo else result[0],
+                        index.minimum(result[1], most) if node.hi <= I64.hi else result[1],
+                    )
             self._integers[node] = result
         return result
 

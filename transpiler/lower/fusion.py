@@ -17,10 +17,6 @@ Group = tuple[int, list[Instance]]
 Production = tuple[list[Realization], list[Group]]
 
 
-def fusion_of(instance: Instance) -> Fusion | None:
-    return instance.body.definition.schedule.fusion if instance.body else None
-
-
 def _refuse(instance: Instance, fusion: Fusion, why: str) -> HalideError:
     name, level = instance.realization.producer.name, fusion.level
     return HalideError(
@@ -63,7 +59,7 @@ def _ordered(graph: dict[int, set[int]], blame: Instance) -> list[int]:
     try:
         return list(graphlib.TopologicalSorter(graph).static_order())
     except graphlib.CycleError:
-        fusion = fusion_of(blame)
+        fusion = blame.fusion
         assert fusion is not None
         raise _refuse(blame, fusion, "one needs the other's values first.") from None
 
@@ -71,7 +67,7 @@ def _ordered(graph: dict[int, set[int]], blame: Instance) -> list[int]:
 def productions(scope: Scope) -> list[Production]:
     realizations = scope.computed[::-1]
     instances = [instance for realization in realizations for instance in realization.instances]
-    joins = [(i, *_partner(i, fusion, scope)) for i in instances if (fusion := fusion_of(i))]
+    joins = [(i, *_partner(i, fusion, scope)) for i in instances if (fusion := i.fusion)]
     if not joins:
         return [([r], [(0, [instance]) for instance in r.instances]) for r in realizations]
 

@@ -23,7 +23,7 @@ from .assume import assuming
 from .buffers import BufferArgument
 from .caching import memoized, written_to_file
 from .externs import call_extern
-from .fusion import Group, fusion_of, productions
+from .fusion import Group, productions
 from .graph import Source, StageBody
 from .layout import Layout
 from .loops import PlannedLoop
@@ -277,7 +277,7 @@ class Generator:
 
 def _alignment(instance: Instance, loop: PlannedLoop, leader: PlannedLoop) -> Node:
     """How far a stage's loop variable is ahead of the shared one."""
-    fusion = fusion_of(instance)
+    fusion = instance.fusion
     options = fusion.alignments if fusion else {}
     named = [a for v, a in options.items() if v is not None and v.name == loop.source.variable.name]
     strategy = named[0] if named else options.get(None)

@@ -77,7 +77,7 @@ def _refuse_loop_directives(function: Function) -> None:
         warnings.warn(f"Func {function.name} is computed inline, so it has no loops to split.", stacklevel=1)
 
 
-def _refuse_idle_wrappers(function: Function, pipeline: list[Function]) -> None:
+def _warn_of_idle_wrappers(function: Function, pipeline: list[Function]) -> None:
     for consumer, stand_in in function.wrappers.items():
         if (
             consumer is not None
@@ -85,10 +85,11 @@ def _refuse_idle_wrappers(function: Function, pipeline: list[Function]) -> None:
             and consumer in pipeline
             and stand_in not in pipeline
         ):
-            raise HalideError(
-                f"{stand_in.name} replaces {function.name} in {consumer.name}, which never calls it.",
-                "name a Func whose own definition calls it.",
-                stand_in.location,
+            # The call may have been written and then simplified away, so this is no error.
+            warnings.warn(
+                f"{stand_in.location}: {stand_in.name} replaces {function.name} in {consumer.name}, "
+                "whose value does not depend on it.",
+                stacklevel=1,
             )
 
 
@@ -121,7 +122,7 @@ class Inliner:
         self._operations = 0
         self.functions = realization_order(outputs)
         for function in self.functions:
-            _refuse_idle_wrappers(function, self.functions)
+            _warn_of_idle_wrappers(function, self.functions)
             if (
                 function in outputs
                 or len(function.stages) != 1

@@ -105,10 +105,20 @@ def with_row_pointers(body: Body, moving: frozenset[Variable] = frozenset()) -> 
     return result
 
 
+def _is_idle(stmt: Stmt) -> bool:
+    """Whether it assigns a variable to itself."""
+    if not isinstance(stmt, Assign):
+        return False
+    value = stmt.value
+    while value.op == op.ASSUME:
+        value = value.args[0]
+    return value is stmt.variable
+
+
 def without_dead_code(body: Body) -> Body:
     """Drops the variables and local arrays that nothing reads, and blocks that this leaves empty."""
     arrays = {stmt.pointer for stmt in walk(body) if isinstance(stmt, Allocate)}
-    assigned = {stmt.variable for stmt in walk(body) if isinstance(stmt, Assign)}
+    assigned = {s.variable for s in walk(body) if isinstance(s, Assign) and not _is_idle(s)}
 
     def target(stmt: Stmt) -> Variable | None:
         """What the statement does nothing but write."""
@@ -136,7 +146,7 @@ def without_dead_code(body: Body) -> Body:
         nonlocal emptied
         kept: Body = []
         for stmt in inner:
-            if (variable := target(stmt)) is not None and variable not in live:
+            if _is_idle(stmt) or ((variable := target(stmt)) is not None and variable not in live):
                 continue
             if isinstance(stmt, Let) and stmt.mutable:
                 stmt = Let(stmt.variable, stmt.value, stmt.variable in assigned)

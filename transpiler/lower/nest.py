@@ -65,6 +65,7 @@ class Nest:
         self._levels: defaultdict[Function | None, list[Level]] = defaultdict(list)
         self.realizations: list[Realization] = []
         self.producers = self._live(list(inliner.producers.values()))
+        self._unread = set(inliner.producers) - {producer.function for producer in self.producers}
         for producer in self.producers:
             self._note_levels(producer)
         for producer in self.producers[::-1]:
@@ -205,6 +206,8 @@ class Nest:
             realization.instances.append(instance)
             if body is not None:
                 instance.plan = LoopPlan(body, boxes[body], regions, self._is_level(producer, body))
+                fusion = body.definition.schedule.fusion
+                instance.fusion = None if fusion and fusion.level.function in self._unread else fusion
             self._add_scopes(instance)
             for source in body.reads if body else producer.sources():
                 if source is not producer:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ..analysis.intervals import Interval
 from ..ir.node import Node
 from ..ir.stmt import Body
+from ..program.schedule import Fusion
 from .buffers import BufferArgument
 from .graph import Producer, Source, StageBody
 from .layout import Layout
@@ -52,6 +53,7 @@ class Instance:
     realization: Realization
     body: StageBody | None
     plan: LoopPlan = field(init=False)
+    fusion: Fusion | None = None
     scopes: list[Scope] = field(default_factory=list)
     sources: dict[Producer, Realization] = field(default_factory=dict)
 

@@ -146,11 +146,8 @@ def rfactor(editor: StageEditor, preserved: list[tuple[Variable, Variable]]) -> 
         accumulate,
     ]
 
-    # A coordinate that the reduction moves along becomes pure, as every bin of a histogram is merged.
-    args = tuple(
-        own if any(v.source is domain for v in arg.free) or not arg.free.isdisjoint(function.args) else arg
-        for arg, own in zip(definition.args, function.args, strict=True)
-    )
+    # The merge is pure in every dimension, as all the bins of a histogram are merged.
+    args: tuple[Node, ...] = function.args
     partials = [
         intermediate.call((*args, *(leaves[a] for a in chosen)), i) for i in range(len(intermediate.outputs))
     ]
@@ -158,7 +155,7 @@ def rfactor(editor: StageEditor, preserved: list[tuple[Variable, Variable]]) -> 
     results = list(monoid.combine(totals, partials[: len(state)]))
     for contest in contests:
         wins = is_winner(
-            contest, function, editor.stage, args, merge, [partials[contest.key], *partials[len(state) :]]
+            contest, function, editor.stage, merge, [partials[contest.key], *partials[len(state) :]]
         )
         for i in contest.elements:
             results[i] = build.select(wins, results[i], totals[i])

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from ..analysis.associativity import Contest
 from ..ir import build, op
-from ..ir.node import Node, Variable
+from ..ir.node import Node
 from ..ir.types import I32
 from .function import Definition, Function, ReductionDomain
 from .schedule import AROUND_REDUCTION, Level, Placed
@@ -30,12 +30,11 @@ def is_winner(
     contest: Contest,
     merger: Function,
     stage: int,
-    args: tuple[Node, ...],
     domain: ReductionDomain,
     entry: Sequence[Node],
 ) -> Node:
     """Whether `entry`, a partial result's key and then its place, is the best over the domain."""
-    pure = tuple(arg for arg in args if isinstance(arg, Variable) and arg in merger.args)
+    pure = merger.args
     best = Function(f"{merger.name}_winner", args=pure, frozen=True)
     best.declare(tuple(node.type for node in entry), len(pure))
     best.schedule.compute = Placed(Level(merger, AROUND_REDUCTION, stage))
