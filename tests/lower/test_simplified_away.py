@@ -1,0 +1,32 @@
+"""A schedule stays valid when simplification removes what it refers to."""
+
+import numpy as np
+import pytest
+
+import transpiler as hl
+from tests.lang.support import define, run, same
+
+x, u = hl.Var("x"), hl.Var("u")
+
+
+def test_a_wrapper_whose_only_call_folds_away():
+    g = define("g", x, hl.u8(x))
+    f = define("f", x, hl.select(hl.i32(g[x]) < 1000, x, -x))
+    g.in_(f).compute_root()
+    with pytest.warns(UserWarning, match="does not depend on it"):
+        same(run(f, 5), np.arange(5))
+
+
+def test_compute_with_a_func_that_is_never_read():
+    unread, g = define("unread", x, 7 * x).compute_root(), define("g", x, x * x).compute_root()
+    never = define("never", x, False)
+    g.compute_with(unread, x)
+    same(run(define("f", x, hl.select(never[x], unread[x], g[x])), 5), np.arange(5) ** 2)
+
+
+def test_the_merge_of_an_rfactor_at_a_fixed_point_has_the_pure_loops():
+    f, r = define("f", x, x), hl.RDom([(0, 9)])
+    f[2] += r.x
+    f.update().rfactor(r.x, u).compute_root()
+    f.update().vectorize(x, 4)
+    same(run(f, 5), [0, 1, 38, 3, 4])
