@@ -14,7 +14,13 @@ def test_a_wrapper_whose_only_call_folds_away():
     f = define("f", x, hl.select(hl.i32(g[x]) < 1000, x, -x))
     g.in_(f).compute_root()
     with pytest.warns(UserWarning, match="does not depend on it"):
-        same(run(f, 5), np.arange(5))
+        same(run(define("both", x, f[x] + g[x]), 5), 2 * np.arange(5))
+
+
+def test_a_comparison_that_a_mask_decides():
+    assert hl.evaluate((hl.Param(hl.Int(32)) | 3) != 6)
+    assert not hl.evaluate((hl.Param(hl.Int(32)) & -4) == -7)
+    same(run(define("f", x, ((x | 3) == 7) & ((x & 5) != 4)), 8), [0, 0, 0, 0, 0, 1, 0, 1])
 
 
 def test_compute_with_a_func_that_is_never_read():

@@ -218,7 +218,24 @@ def _compare(name: str, a: Node, b: Node) -> Node:
         return _compare(name, b, a)
     elif name in (op.EQ, op.NE) and b.is_const and a.type is BOOL:
         return a if (name == op.EQ) == bool(b.value) else logical_not(a)
+    elif name in (op.EQ, op.NE) and b.is_const and not a.sticky and _mask_rules_out(a, b.value):
+        return const(BOOL, name == op.NE)
     return apply(name, a, b, dtype=BOOL)
+
+
+def _mask_rules_out(node: Node, value: int) -> bool:
+    """Whether a constant forces one of the node's bits to differ from the value's, as C compilers warn."""
+    while (
+        node.op in (op.CAST, op.ASSUME)
+        and node.type.is_integer
+        and node.args[0].type.is_integer
+        and node.args[0].fits(node.type)
+    ):
+        node = node.args[0]
+    if node.op not in (op.AND, op.OR) or not node.args[1].is_const:
+        return False
+    mask = node.args[1].value
+    return bool(mask & ~value if node.op == op.OR else value & ~mask)
 
 
 def logical_not(a: Node) -> Node:
