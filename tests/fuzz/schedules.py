@@ -285,6 +285,8 @@ class _Scheduler:
             return
         if not any(loop.name == level.loop and loop.is_whole for loop in stage.loops):
             return
+        if any(directive.startswith("specialize") for directive in stage.directives):
+            return  # The specialization may split the loop, and so step several rows at a time.
         nodes = walk(self.funcs[user.name].definitions[0].values)
         axis = unit.dims.index(level.loop)
         offsets = [
