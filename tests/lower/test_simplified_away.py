@@ -36,3 +36,12 @@ def test_the_merge_of_an_rfactor_at_a_fixed_point_has_the_pure_loops():
     f.update().rfactor(r.x, u).compute_root()
     f.update().vectorize(x, 4)
     same(run(f, 5), [0, 1, 38, 3, 4])
+
+
+@pytest.mark.parametrize("through_a_func", [False, True])
+def test_an_update_that_never_runs_reads_nothing(through_a_func):
+    f, r = define("f", x, x), hl.RDom([(0, 13)])
+    r.where(define("never", x, False)[r.x] if through_a_func else r.x != r.x)
+    f[x] += hl.Buffer(np.ones(13, np.int32))[r.x]
+    f.update().split(r.x, outer := hl.RVar("outer"), hl.RVar("inner"), 2).rfactor(outer, u)
+    same(run(f, 5), np.arange(5))

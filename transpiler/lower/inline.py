@@ -275,6 +275,9 @@ class Inliner:
             for element, value in enumerate(nodes[rank:]):
                 if (write := _defined_part(site, element, value)) is not None:
                     writes.append(write)
+        if predicate is build.FALSE:
+            # It has swallowed the conditions that kept the reads in range, so those must go too.
+            writes, effects = [], []
         conditions = build.conjuncts(predicate)
         on_data = [c for c in conditions if find([c], op.CALL, op.EXTERN)]
         body = StageBody(
