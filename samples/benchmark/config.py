@@ -25,6 +25,8 @@ class Config:
             "HL_NUM_THREADS": str(self.threads),
             "OMP_NUM_THREADS": str(self.threads),
             "OPENCV_FOR_THREADS_NUM": str(self.threads),
+            # LLVM's OpenMP threads would otherwise spin for 200 ms, through the other contender's turn.
+            "KMP_BLOCKTIME": "1",
             "HL_JIT_TARGET": TARGETS[self.target],
         }
         return variables | ({"CC": self.cc} if self.cc else {})

@@ -132,12 +132,12 @@ def _huge_tan(arithmetic: Arithmetic, x: Term) -> Term:
 
 
 def _beyond(name: str, huge: Callable[[Arithmetic, Term], Term]) -> Callable[[Arithmetic, Term], Term]:
-    """Without FMA the float32 limit is low enough to be met often, so float64 vectors take over from it."""
+    """The float32 limit is low enough to be met in practice, so float64 vectors take over from it."""
 
     def careful(arithmetic: Arithmetic, x: Term) -> Term:
-        if x.type is F64 or arithmetic.fused:
+        if x.type is F64:
             return huge(arithmetic, x)
-        return Term(make(name, F64, (x.to(F64).node,), False)).to(F32)
+        return Term(make(name, F64, (x.to(F64).node,), arithmetic.fused)).to(F32)
 
     return careful
 
