@@ -176,3 +176,15 @@ def test_a_block_of_accumulators_holds_its_shorter_side_in_registers(tmp_path):
     broadcasts = [name for pair in factors for name in pair if name.startswith("left")]
     assert len(broadcasts) == 12
     assert broadcasts == sorted(broadcasts)
+
+
+@each_target
+def test_an_unrolled_scan_across_folded_rows_sees_its_own_stores(target):
+    """The rows of a ring are gathered, and a gather must not move ahead of a store."""
+    values, r, scan, f = data("u4", 30, 5), hl.RDom([(1, 4)]), hl.Func("scan"), hl.Func("f")
+    scan[x, y] = hl.Buffer(values)[x, y]
+    scan[r, y] += scan[r - 1, y]
+    f[x, y] = scan[x, y] + scan[x, y + 7]
+    scan.store_root().compute_at(f, y).update().unroll(r).vectorize(y, 4)
+    sums = values.cumsum(1, dtype=np.uint32)
+    np.testing.assert_array_equal(realized(f, [5, 23], target), sums[:-7] + sums[7:])

@@ -67,12 +67,10 @@ def narrowed(body: Body, narrower: Narrower) -> Body:
 
 
 def _reads_only_itself(store: Store, pointers: set[Variable]) -> bool:
-    loads = (
-        n
-        for n in postorder([store.offset, store.value], lambda n: not pointers.isdisjoint(n.free))
-        if n.op == op.LOAD
-    )
-    return all(load.args == (store.pointer, store.offset) for load in loads if load.args[0] in pointers)
+    """A gather counts as a read of anywhere."""
+    nodes = postorder([store.offset, store.value], lambda n: not pointers.isdisjoint(n.free))
+    reads = (node for node in nodes if not pointers.isdisjoint(node.args))
+    return all(read.op == op.LOAD and read.args == (store.pointer, store.offset) for read in reads)
 
 
 def _store_run(body: Body, start: int) -> list[Store]:
