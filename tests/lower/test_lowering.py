@@ -78,3 +78,20 @@ def test_a_scale_that_overflows_a_coordinate_is_refused(scale):
     f[x] = hl.Buffer(np.zeros(10, np.uint8))[hl.i32(x * step)]
     with pytest.raises(hl.HalideError, match="covers only"):
         f.realize([5])
+
+
+def test_a_region_stays_inside_its_storage_where_a_predicate_rules_out_a_row(capsys):
+    """The storage is sized for the rows up to 3, the only ones for which the second update runs."""
+    x, y, r = hl.Var("x"), hl.Var("y"), hl.RDom([(0, 4)])
+    source, inner, f = hl.Func("source"), hl.Func("inner"), hl.Func("f")
+    source[x, y] = x + y
+    inner[x, y] = 0
+    inner[x, y] += source[1, 1]
+    r.where(r.x >= y)
+    inner[x, y] += source[x, y] * r.x
+    f[x, y] = inner[x, y]
+    source.compute_at(f, x).trace_stores()
+    rows = np.arange(9)[:, None]
+    expected = 2 + (np.arange(3) + rows) * (np.arange(4) * (np.arange(4) >= rows)).sum(1, keepdims=True)
+    np.testing.assert_array_equal(f.realize([3, 9]), expected)
+    assert max(map(int, re.findall(r"Store source.0\(\d+, (\d+)\)", capsys.readouterr().out))) == 3

@@ -154,6 +154,8 @@ class Regions:
                 }
                 within = substitution(limits)
                 box = {v: (within(lo), within(hi)) for v, (lo, hi) in box.items()}
+                # The scope runs even if this stage does not, so single points must be narrowed too.
+                box = narrowed(box, user.body.domain_condition)
             else:
                 boxes, _ = self.stage_boxes(realization.producer, self.region(realization.producer, scope))
                 box = narrowed(boxes[user.body], user.body.domain_condition)
