@@ -48,6 +48,7 @@ class Code(NamedTuple):
     lo: Number = -math.inf
     hi: Number = math.inf
     symbol: str = ""
+    before_wrapping: tuple[Number, Number] = (-math.inf, math.inf)
 
     def within(self, precedence: int) -> str:
         return self.text if self.precedence <= precedence else f"({self.text})"
@@ -70,7 +71,14 @@ def promoted(dtype: DType) -> DType:
 
 def _cast(dtype: DType, code: Code) -> Code:
     bounds = (code.lo, code.hi) if dtype.holds(code.lo, code.hi) else (dtype.lo, dtype.hi)
-    return Code(f"({c_name(dtype)}){code.within(UNARY)}", UNARY, promoted(dtype), *bounds)
+    text = f"({c_name(dtype)}){code.within(UNARY)}"
+    return Code(text, UNARY, promoted(dtype), *bounds, before_wrapping=(code.lo, code.hi))
+
+
+def _never_wraps_to(code: Code, constant: Node) -> bool:
+    lo, hi = code.before_wrapping
+    period = 1 << constant.type.bits
+    return constant.type.is_integer and hi - lo < period and (constant.value - lo) % period > hi - lo
 
 
 def _as(ctype: DType, code: Code) -> Code:
@@ -260,6 +268,10 @@ class Expressions:
         symbol, level = _OPERATORS[node.op]
         if node.args[0].is_const and level == ORDER:
             a, b, symbol = b, a, symbol.replace("<", ">")
+        constant = node.args[1]
+        if level == EQUALITY and constant.is_const and _never_wraps_to(a, constant):
+            # gcc looks through the cast, and warns that it knows the answer.
+            a, b = _infix("^", BITS, a, b, _common(a, b), -math.inf, math.inf), _integer_literal(0)
         return _infix(symbol, level, a, b, I32, 0, 1)
 
     def _logic(self, node: Node) -> Code:
