@@ -22,6 +22,12 @@ static inline void tp_prefetch(const void *address)
 #endif
 }
 
+/* Asks for the bytes a page further on. They may lie outside the buffer, since a prefetch cannot fault. */
+static inline void tp_prefetch_ahead(const void *address, int bytes)
+{
+    for (int line = 0; line < bytes; line += 64) tp_prefetch((const void *)((uintptr_t)address + 4096 + line));
+}
+
 static inline int32_t tp_load32(const void *address)
 {
     int32_t value;

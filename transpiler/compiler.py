@@ -35,6 +35,7 @@ from .program.fingerprint import Fingerprint
 from .program.parameter import Parameter
 from .program.pipeline import Program
 from .simd.rows import Vectorizer
+from .simd.streams import Streams
 from .simd.targets import instruction_set
 from .target import Target, TargetFeature
 
@@ -124,7 +125,8 @@ def lower(
     checks, body = rewrite(checks, as_bits), rewrite(body, as_bits)
 
     body = accumulate_in_lanes(keep_in_registers(unroll(merge_parallel_loops(body))))
-    vectorizer = Vectorizer(isa) if isa else None
+    streams = Streams([buffer.layout for buffer in arguments.described])
+    vectorizer = Vectorizer(isa, streams) if isa else None
     body = order_accumulators(keep_in_registers(vectorizer.body(body))) if vectorizer else body
     body = branch_on_updates(carry_in_registers(partition_scalar_loops(body)))
 
@@ -137,7 +139,7 @@ def lower(
     for subroutine in subroutines:
         subroutine.body = name_values(subroutine.body)
     setup = entry.reserve(threads, scratch, memory.definitions, scratch_bytes)
-    body = name_values([*checks, *setup, *body, Return(entry.SUCCESS)])
+    body = name_values([*checks, *setup, streams.definition(), *body, Return(entry.SUCCESS)])
     return Module(
         name, target, isa, arguments, body, subroutines, scratch_bytes, lane_dimensions, strides is not None
     )

@@ -52,3 +52,22 @@ def build_channel_tables(hl: Language, target: Target) -> Built:
     tables.dim(1).set_bounds(0, 3).set_stride(256)
     graded.bound(c, 0, 3).unroll(c).parallel(y, 16).vectorize(x, target.natural_vector_size(hl.UInt(8)))
     return graded, [image, tables]
+
+
+def build_nv12(hl: Language, target: Target) -> Built:
+    """Video's 4:2:0 luma and interleaved chroma, to RGBA."""
+    luma, chroma = hl.ImageParam(hl.UInt(8), 2, "luma"), hl.ImageParam(hl.UInt(8), 3, "chroma")
+    c, x, y = hl.Var("c"), hl.Var("x"), hl.Var("y")
+    rgba = hl.Func("rgba")
+
+    light = 298 * (hl.i32(luma[x, y]) - 16) + 128
+    u, v = (hl.i32(chroma[k, x / 2, y / 2]) - 128 for k in range(2))
+    colours = (light + 409 * v, light - 100 * u - 208 * v, light + 516 * u)
+    rgba[c, x, y] = hl.mux(c, [*(hl.u8_sat(value >> 8) for value in colours), hl.u8(255)])
+
+    declare_interleaved(chroma, 2)
+    declare_interleaved(rgba.output_buffer(), 4)
+    rgba.output_buffer().dim(1).set_min(0)
+    rgba.bound(c, 0, 4).unroll(c).parallel(y, 16)
+    rgba.vectorize(x, target.natural_vector_size(hl.UInt(8)), hl.TailStrategy.GuardWithIf)
+    return rgba, [luma, chroma]

@@ -43,3 +43,29 @@ def build_tone_map(hl: Language, target: Target) -> Built:
     mapped.vectorize(lane).unroll(c).parallel(y, 8)
     gain.compute_at(mapped, x).vectorize(x, lanes)
     return mapped, [image, slope]
+
+
+def build_softmax(hl: Language, target: Target) -> Built:
+    """The softmax of each row."""
+    scores = hl.ImageParam(hl.Float(32), 2, "scores")
+    x, y, lane = hl.Var("x"), hl.Var("y"), hl.Var("lane")
+    peak, weight, total, share = (hl.Func(name) for name in ("peak", "weight", "total", "share"))
+
+    column = hl.RDom([(scores.dim(0).min(), scores.dim(0).extent())], "column")
+    peak[y] = hl.f32(-1e30)
+    peak[y] = hl.max(peak[y], scores[column.x, y])
+    weight[x, y] = hl.exp(scores[x, y] - peak[y])
+    total[y] = 0.0
+    total[y] += weight[column.x, y]
+    share[x, y] = weight[x, y] * (1 / total[y])
+
+    lanes, outer, inner = target.natural_vector_size(hl.Float(32)), hl.RVar("outer"), hl.RVar("inner")
+    row = hl.Var("row")
+    share.split(y, y, row, 8).parallel(y).vectorize(x, lanes)
+    for reduction in (peak, total):
+        partial = reduction.update().split(column.x, outer, inner, lanes).rfactor(inner, lane)
+        reduction.compute_at(share, row)
+        partial.compute_at(share, row).reorder_storage(lane, y).vectorize(lane)
+        partial.update().vectorize(lane)
+    weight.compute_at(share, row).vectorize(x, lanes)
+    return share, [scores]

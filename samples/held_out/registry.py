@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from samples.held_out import colour, floats, reductions, resampling, stencils
+from samples.held_out import colour, floats, reductions, resampling, stencils, vision
 from samples.inputs import interleaved_images, noise, noise_image
 from samples.sample import Inputs, Sample, Shape
 
@@ -51,6 +51,18 @@ def _layer_tensors(rng: Generator, width: int, height: int) -> Inputs:
     ]
 
 
+def _two_views(rng: Generator, width: int, height: int) -> Inputs:
+    return [noise(rng, np.uint8, height, width) for _ in range(2)]
+
+
+def _video_frame(rng: Generator, width: int, height: int) -> Inputs:
+    return [noise(rng, np.uint8, height, width), noise(rng, np.uint8, -(-height // 2), -(-width // 2), 2)]
+
+
+def _half_size(rng: Generator, width: int, height: int) -> Inputs:
+    return [noise(rng, np.uint8, -(-height // 2), -(-width // 2))]
+
+
 def _rgb(width: int, height: int) -> Shape:
     return height, width, 3
 
@@ -73,4 +85,13 @@ ENTRIES = [
     _sample("tone_map", floats.build_tone_map, _radiance, np.float32, lambda w, h: (3, h, w), tolerance=2e-5),
     _sample("argmax", reductions.build_argmax, _one_peak, np.int32, lambda w, h: (2,)),
     _sample("depthwise", reductions.build_depthwise, _layer_tensors, np.uint8, _layer_shape),
+    _sample("threshold", vision.build_threshold, noise_image(np.uint8, 5), np.uint8),
+    _sample("stereo", vision.build_stereo, _two_views, np.uint8),
+    _sample("edges", vision.build_edges, noise_image(np.uint8), np.uint8),
+    _sample("nv12", colour.build_nv12, _video_frame, np.uint8, lambda w, h: (h, w, 4)),
+    _sample("pyramid_expand", resampling.build_pyramid_expand, _half_size, np.uint8),
+    _sample(
+        "rotate", resampling.build_rotate, noise_image(np.float32, 0.96, 0.28), np.float32, tolerance=2e-3
+    ),
+    _sample("softmax", floats.build_softmax, noise_image(np.float32), np.float32, tolerance=1e-6),
 ]

@@ -47,3 +47,39 @@ def build_pyramid_reduce(hl: Language, target: Target) -> Built:
     reduced.split(y, strip, y, 16).parallel(strip).vectorize(x, lanes)
     column_sum.store_at(reduced, strip).compute_at(reduced, y).vectorize(x, lanes)
     return reduced, [image]
+
+
+def build_pyramid_expand(hl: Language, target: Target) -> Built:
+    """An 8-bit image at twice the size, by weights of 3 and 1 each way."""
+    image = hl.ImageParam(hl.UInt(8), 2, "image")
+    x, y, strip = hl.Var("x"), hl.Var("y"), hl.Var("strip")
+    taller, doubled = hl.Func("taller"), hl.Func("doubled")
+
+    padded = hl.BoundaryConditions.repeat_edge(image)
+    taller[x, y] = 3 * hl.u16(padded[x, y / 2]) + padded[x, y / 2 + 2 * (y % 2) - 1]
+    doubled[x, y] = hl.u8((3 * taller[x / 2, y] + taller[x / 2 + 2 * (x % 2) - 1, y] + 8) >> 4)
+
+    lanes, pair, side = target.natural_vector_size(hl.UInt(8)), hl.Var("pair"), hl.Var("side")
+    doubled.output_buffer().dim(0).set_min(0)
+    doubled.split(y, strip, y, 16).parallel(strip)
+    doubled.split(x, pair, side, 2, hl.TailStrategy.GuardWithIf).unroll(side)
+    doubled.vectorize(pair, lanes, hl.TailStrategy.GuardWithIf)
+    taller.store_at(doubled, strip).compute_at(doubled, y).vectorize(x, lanes)
+    return doubled, [image]
+
+
+def build_rotate(hl: Language, target: Target) -> Built:
+    """A float image turned about its corner, with bilinear sampling."""
+    image = hl.ImageParam(hl.Float(32), 2, "image")
+    cosine, sine = hl.Param(hl.Float(32), "cosine"), hl.Param(hl.Float(32), "sine")
+    x, y = hl.Var("x"), hl.Var("y")
+    turned = hl.Func("turned")
+
+    padded = hl.BoundaryConditions.repeat_edge(image)
+    u, v = cosine * x - sine * y, sine * x + cosine * y
+    i, j = hl.i32(hl.floor(u)), hl.i32(hl.floor(v))
+    top, bottom = (hl.lerp(padded[i, row], padded[i + 1, row], u - i) for row in (j, j + 1))
+    turned[x, y] = hl.lerp(top, bottom, v - j)
+
+    turned.parallel(y, 16).vectorize(x, target.natural_vector_size(hl.Float(32)))
+    return turned, [image, cosine, sine]

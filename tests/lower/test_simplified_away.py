@@ -5,6 +5,7 @@ import pytest
 
 import transpiler as hl
 from tests.lang.support import define, run, same
+from tests.support import GCC, PLAIN, STRICT, command
 
 x, u = hl.Var("x"), hl.Var("u")
 
@@ -45,3 +46,12 @@ def test_an_update_that_never_runs_reads_nothing(through_a_func):
     f[x] += hl.Buffer(np.ones(13, np.int32))[r.x]
     f.update().split(r.x, outer := hl.RVar("outer"), hl.RVar("inner"), 2).rfactor(outer, u)
     same(run(f, 5), np.arange(5))
+
+
+def test_a_widened_value_compared_with_a_constant_that_it_cannot_equal(tmp_path):
+    image = hl.ImageParam(hl.Int(8), 1, "image")
+    f = define("f", x, hl.u64(image[x]) != hl.u64(1 << 54))
+    f.compile_to_c(tmp_path / "f.c", [image], "f", hl.Target(PLAIN))
+    command(GCC, *STRICT, "-fsyntax-only", tmp_path / "f.c")
+    image.set(hl.Buffer(np.int8([-128, -1, 0, 127])))
+    same(run(f, 4), [1, 1, 1, 1])

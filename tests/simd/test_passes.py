@@ -188,3 +188,42 @@ def test_an_unrolled_scan_across_folded_rows_sees_its_own_stores(target):
     scan.store_root().compute_at(f, y).update().unroll(r).vectorize(y, 4)
     sums = values.cumsum(1, dtype=np.uint32)
     np.testing.assert_array_equal(realized(f, [5, 23], target), sums[:-7] + sums[7:])
+
+
+@each_target
+def test_an_unrolled_split_with_a_guarded_tail_is_still_vectorised(tmp_path, target):
+    values = data(np.uint8, 200)
+    image, f, pair, side = hl.Buffer(values), hl.Func("f"), hl.Var("pair"), hl.Var("side")
+    f[x] = image[x / 2] + hl.u8(x % 2)
+    f.output_buffer().dim(0).set_min(0)
+    f.split(x, pair, side, 2, hl.TailStrategy.GuardWithIf).unroll(side).vectorize(pair, 16)
+    assert "_storeu_" in c_source(f, tmp_path, target)
+    wanted = np.repeat(values, 2) + (np.arange(400) % 2).astype(np.uint8)
+    np.testing.assert_array_equal(realized(f, [301], target), wanted[:301])
+
+
+@each_target
+@pytest.mark.parametrize("tested", [np.uint8, np.int16, np.float32, np.int64])
+@pytest.mark.parametrize("chosen", [np.int8, np.uint16, np.int32, np.float64])
+def test_a_condition_selects_among_lanes_of_another_width(target, tested, chosen):
+    keys, values = data(tested, 2, 150), data(chosen, 2, 150)
+    a, b = hl.Buffer(keys), hl.Buffer(values)
+    f = vectorized(hl.select(a[x, 0] < a[x, 1], b[x, 0], b[x, 1]), 64)
+    np.testing.assert_array_equal(realized(f, [150], target), np.where(keys[0] < keys[1], *values))
+
+
+@each_target
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16, np.float32])
+def test_a_long_table_is_loaded_straight_into_lanes(target, dtype):
+    table, positions = data(dtype, 1 << 16), data(np.uint16, 100)
+    f = vectorized(hl.Buffer(table)[hl.i32(hl.Buffer(positions)[x])])
+    np.testing.assert_array_equal(realized(f, [100], target), table[positions])
+
+
+def test_buffers_beyond_the_cache_are_prefetched(tmp_path):
+    image = hl.ImageParam(hl.UInt(8), 1, "image")
+    f = vectorized(image[x] + image[x + 1])
+    assert c_source(f, tmp_path, AVX2).count("tp_prefetch_ahead(&") == 2
+    values = np.resize(data(np.uint8, 1001), 24 << 20)
+    image.set(hl.Buffer(values))
+    np.testing.assert_array_equal(realized(f, [values.size - 1], "host"), values[:-1] + values[1:])

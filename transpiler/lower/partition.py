@@ -89,12 +89,10 @@ class _Finder:
         result: Body = []
         for stmt in body:
             stmt = stmt.changed(body=self.body)
-            plain = isinstance(stmt, If) and not stmt.otherwise
-            result += (
-                when(self.settle(stmt.condition), stmt.then, guarded=stmt.guarded)
-                if isinstance(stmt, If) and plain
-                else [stmt]
-            )
+            if isinstance(stmt, If):
+                result += when(self.settle(stmt.condition), stmt.then, stmt.otherwise, stmt.guarded)
+            else:
+                result.append(stmt)
         return result
 
 

@@ -116,7 +116,7 @@ class Gathers:
         select, lanes = self._select, group[0].args[2]
         offsets = select(lanes)
         spans = [self._isa.gather_nearby(node.value, select.register_bits(I32)) for node in group]
-        if None in spans:
+        if None in spans or self._crosses_rows(lanes):
             self._done |= dict(zip(group, self._by_lane(group, lanes), strict=True))
             return
         # In resampling a vector's lanes lie close together, and in order.
@@ -148,6 +148,12 @@ class Gathers:
             for node, registers in zip(group, self._by_lane(group, lanes), strict=True):
                 slow += map(Assign, results[node], registers)
         select.statements.append(If(build.all_of(tests), fast, slow))
+
+    def _crosses_rows(self, lanes: Node) -> bool:
+        """Whether a term is scaled by a stride, as in a warp, which puts the lanes far apart."""
+        if lanes.op in (op.ADD, op.SUB, op.ASSUME):
+            return any(map(self._crosses_rows, lanes.args))
+        return lanes.op == op.MUL and any(not a.is_const and not self._select.varies(a) for a in lanes.args)
 
     def _by_lane(self, group: list[Node], lanes: Node) -> list[Registers]:
         loop = LaneLoop(self._select)

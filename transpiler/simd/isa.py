@@ -70,6 +70,7 @@ class InstructionSet(abc.ABC):
     least_bits: int
     most_bits: int
     splits: tuple[Split, ...]
+    prefetches = False  # whether loops over large buffers are known to gain by it
 
     @abc.abstractmethod
     def register(self, dtype: DType, bits: int) -> DType: ...
@@ -87,6 +88,10 @@ class InstructionSet(abc.ABC):
 
     @abc.abstractmethod
     def constant(self, dtype: DType, values: Sequence[Number], bits: int) -> Node: ...
+
+    @abc.abstractmethod
+    def from_lanes(self, values: Sequence[Node], bits: int) -> Node | None:
+        """A register of these scalars, where that beats storing them to an array and loading that."""
 
     @abc.abstractmethod
     def reinterpret(self, value: Node, dtype: DType) -> Node: ...

@@ -7,14 +7,22 @@ from typing import TYPE_CHECKING
 
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
-from ..ir.stmt import Allocate, Body, For, Partition, Placement, Store
-from ..ir.traverse import Rewriter
+from ..ir.stmt import Allocate, Body, For, Let, Partition, Placement, Store
+from ..ir.traverse import Rewriter, substitution
 from ..ir.types import BOOL, INDEX, DType, pointer_to, stored_as
 from ..lower.naming import describe
 from .isa import Window
 
 if TYPE_CHECKING:
     from .select import Registers, Selector
+
+_MOST_WRITTEN_OUT = 96
+
+
+def _without_casts(node: Node) -> Node:
+    while node.op in (op.CAST, op.ASSUME):
+        node = node.args[0]
+    return node
 
 
 class LaneLoop:
@@ -65,9 +73,36 @@ class LaneLoop:
         self._select.lane_loops += 1
         return For(self.lane, index.ZERO, index.number(self._count - 1), body, partition=Partition.Never)
 
+    def _written_out(self, values: Sequence[Node]) -> list[Registers] | None:
+        """Loads go straight into their lanes: a wide read of narrow writes would wait for them all."""
+        select = self._select
+        loads = [_without_casts(value) for value in values]
+        if len(values) * self._count > _MOST_WRITTEN_OUT or any(load.op != op.LOAD for load in loads):
+            return None
+        at = [substitution({self.lane: index.number(lane)}) for lane in range(self._count)]
+        found = [
+            [
+                select.isa.from_lanes([at[lane](value) for lane in held], select.register_bits(value.type))
+                for held in select.layout(value.type)
+            ]
+            for value in values
+        ]
+        if any(None in registers for registers in found):
+            return None
+        # Named here, since a later store may change what they read.
+        names = [
+            [Variable(describe(v), r.type) for r in rs if r] for v, rs in zip(values, found, strict=True)
+        ]
+        for variables, registers in zip(names, found, strict=True):
+            select.statements += [Let(v, r) for v, r in zip(variables, registers, strict=True) if r]
+        return [[*variables] for variables in names]
+
     def collect(self, values: Sequence[Node], names: Sequence[str]) -> list[Registers]:
         """Runs the loop, and gives each scalar expression's lanes as registers."""
         select = self._select
+        if (direct := self._written_out(values)) is not None:
+            select.lane_loops += 1
+            return direct
         windows = [self._array(value.type, name) for value, name in zip(values, names, strict=True)]
         select.statements.append(
             self.run([Store(w.pointer, self.lane, v) for w, v in zip(windows, values, strict=True)])

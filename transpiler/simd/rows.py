@@ -14,6 +14,7 @@ from ..lower.unroll import instantiate
 from .candidates import Candidate, Row
 from .functions import VectorFunctions
 from .isa import InstructionSet
+from .streams import Streams
 
 _LEAST_LANES = 4
 _MOST_UNASKED_LANES = 32  # a longer vector would leave too many rows to scalar code
@@ -35,8 +36,8 @@ def _scalar(body: Body) -> Body:
 
 
 class Vectorizer:
-    def __init__(self, isa: InstructionSet) -> None:
-        self.isa = isa
+    def __init__(self, isa: InstructionSet, streams: Streams) -> None:
+        self.isa, self._streams = isa, streams
         self.functions = VectorFunctions(isa)
 
     def body(self, body: Body) -> Body:
@@ -74,6 +75,9 @@ class Vectorizer:
         )
         last = index.shifted(index.mul(index.div(index.shifted(interior.hi, 1), step), step), -1)
         scalar = replace(loop, body=_scalar(loop.body))
+        if self.isa.prefetches and loop.most is None and not extent.is_const:
+            widest = candidates[0]
+            widest.body[:0] = self._streams.prefetches(widest.body, loop.variable, widest.lanes)
         result: Body = []
         done = index.shifted(first, -1)
         for candidate in candidates:

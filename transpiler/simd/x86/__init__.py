@@ -22,6 +22,7 @@ _FEATURES = {
 
 class X86(InstructionSet):
     least_bits = 128
+    prefetches = True
 
     def __init__(self, level: Level, extensions: Sequence[str]) -> None:
         self.level = level
@@ -49,6 +50,9 @@ class X86(InstructionSet):
 
     def constant(self, dtype: DType, values: Sequence[Number], bits: int) -> Node:
         return registers.constant(dtype, values, bits)
+
+    def from_lanes(self, values: Sequence[Node], bits: int) -> Node | None:
+        return registers.from_lanes(values, bits)
 
     def reinterpret(self, value: Node, dtype: DType) -> Node:
         return registers.retyped(value, registers.register(dtype, value.type.bits))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...ir import build
 from ...ir.node import Node
 from ...ir.types import F32, F64, I8, I64, DType
 from ..isa import Narrowing, Split
@@ -11,10 +12,13 @@ from .registers import (
     as_integers,
     call,
     constant,
+    from_bits,
     halves,
     integers,
+    is_call,
     joined,
     low_part,
+    mask_register,
     register,
     retyped,
     same,
@@ -31,9 +35,17 @@ def extended(value: Node, source: DType, result: DType, bits: int) -> Node:
     return call(name, register(result, bits), low_part(value, needed))
 
 
+def _is_bit_mask(value: Node, lanes: DType) -> bool:
+    return is_call(value, f"movm_epi{lanes.bits}(")
+
+
 def widen(value: Node, source: DType, result: DType, split: Split | None, bits: int) -> list[Node]:
     if split is None:
         return [extended(value, source, result, bits)]
+    if split is Split.HALVES and source.signed and not result.is_float and _is_bit_mask(value, source):
+        kind = mask_register(512 // result.bits)
+        parts = (f"({kind.name}){{}}", f"({kind.name})({{}} >> {kind.bits})")
+        return [from_bits(build.intrinsic(part, kind, value.args[0]), result.bits) for part in parts]
     if split is Split.EVEN_ODD:
         size, wide = source.bits, suffix(result)
         if source.signed:
@@ -81,12 +93,16 @@ def _from_doubles(values: Sequence[Node], result: DType) -> Node:
 def narrow(values: Sequence[Node], source: DType, result: DType, split: Split | None, how: Narrowing) -> Node:
     if source is F64:
         return _from_doubles(values, result)
+    if split is Split.HALVES and how is Narrowing.EXACT and all(_is_bit_mask(v, source) for v in values):
+        low, high = (value.args[0] for value in values)
+        name = f"kunpack{ {8: 'b', 16: 'w', 32: 'd'}[low.type.bits] }"
+        return from_bits(call(name, mask_register(2 * low.type.bits), high, low, bits=512), result.bits)
     bits, si = values[0].type.bits, whole(values[0].type)
     if source.bits < 64 and how is Narrowing.WRAP and not (split is None and bits == 512):
-        low = splat(source.bits, (1 << result.bits) - 1, bits)
+        low_bits = splat(source.bits, (1 << result.bits) - 1, bits)
         kept = values[:1] if split is Split.EVEN_ODD else values
         values, result = (
-            [*(same(f"and_{si}", value, low) for value in kept), *values[len(kept) :]],
+            [*(same(f"and_{si}", value, low_bits) for value in kept), *values[len(kept) :]],
             result.unsigned,
         )
     elif how is Narrowing.SATURATE and not source.signed:
