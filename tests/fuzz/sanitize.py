@@ -16,6 +16,8 @@ FLAGS = (
     *("-std=c99", "-O0", "-pipe", "-fPIC", "-march=native", "-fopenmp", "-Wall", "-Wextra", "-Werror"),
     *("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"),
 )
+# The same checks, in much less code to compile.
+_CHECK_BY_CALLS = "-fsanitize-address-outline-instrumentation", "--param=asan-instrumentation-with-call-threshold=0"
 _TYPE_CODES = {"i": 0, "u": 1, "b": 1, "f": 2}
 _SHIM = """\
 #include "fuzzed.c"
@@ -56,7 +58,8 @@ def _headline(text, *marks):
 
 
 def _compile(compiler, *args, cwd=None):
-    done = subprocess.run([compiler, *FLAGS, *map(str, args)], capture_output=True, text=True, cwd=cwd)
+    words = [compiler, *FLAGS, _CHECK_BY_CALLS[compiler == "gcc"], *map(str, args)]
+    done = subprocess.run(words, capture_output=True, text=True, cwd=cwd)
     if done.returncode:
         raise BuildError(_headline(done.stderr, "error:"))
 
