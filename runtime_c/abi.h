@@ -1,31 +1,15 @@
-/* The buffer layout and the error numbers that Halide's callers use. Its own header has the same guard. */
+/* Halide's buffer layout and error numbers. Its own header has the same guard. */
 #ifndef HALIDE_HALIDERUNTIME_H
 #define HALIDE_HALIDERUNTIME_H
 typedef enum halide_type_code_t {
     halide_type_int, halide_type_uint, halide_type_float, halide_type_handle, halide_type_bfloat
 } halide_type_code_t;
-
-typedef struct halide_type_t {
-    uint8_t code, bits;
-    uint16_t lanes;
-} halide_type_t;
-
-typedef struct halide_dimension_t {
-    int32_t min, extent, stride; /* in elements */
-    uint32_t flags;
-} halide_dimension_t;
-
+typedef struct halide_type_t { uint8_t code, bits; uint16_t lanes; } halide_type_t;
+typedef struct halide_dimension_t { int32_t min, extent, stride; uint32_t flags; } halide_dimension_t;
 typedef struct halide_buffer_t {
-    uint64_t device;
-    const struct halide_device_interface_t *device_interface;
-    uint8_t *host; /* the element at the mins */
-    uint64_t flags;
-    struct halide_type_t type;
-    int32_t dimensions;
-    halide_dimension_t *dim;
-    void *padding;
+    uint64_t device; const struct halide_device_interface_t *device_interface; uint8_t *host; uint64_t flags;
+    halide_type_t type; int32_t dimensions; halide_dimension_t *dim; void *padding;
 } halide_buffer_t;
-
 enum halide_error_code_t {
     halide_error_code_success = 0, halide_error_code_generic_error = -1,
     halide_error_code_explicit_bounds_too_small = -2, halide_error_code_bad_type = -3,

@@ -1,6 +1,5 @@
 /* Argument reduction for the sine, cosine and tangent of huge angles (Payne and Hanek). */
 #include <stdint.h>
-#include <string.h>
 
 /* The binary fraction 2^-64 / pi, far enough for the greatest double. */
 static const uint32_t tp_inverse_pi[39] = {
@@ -22,13 +21,9 @@ static double tp_fold_angle(double x, int32_t quarter_turns) {
     int exponent, first_bit, i;
     double angle, scale = 1.0 / 4611686018427387904.0;
 
-    memcpy(&bits, &x, sizeof bits);
+    bits = tp_bits_of_f64(x);
     exponent = (int)(bits >> 52 & 0x7ff) - 1023;
-    if (exponent < 0 || exponent > 1023) {
-        bits = UINT64_C(0x7ff8000000000000);
-        memcpy(&angle, &bits, sizeof angle);
-        return angle;
-    }
+    if (exponent < 0 || exponent > 1023) return tp_f64_of_bits(UINT64_C(0x7ff8000000000000));
     significand = (bits & ((UINT64_C(1) << 52) - 1)) | UINT64_C(1) << 52;
     negative = (uint32_t)(bits >> 63);
 

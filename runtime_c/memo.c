@@ -6,8 +6,7 @@
 #include "abi.h"
 
 /* Stands for a buffer's shape and values in a key. */
-static int64_t tp_digest(const halide_buffer_t *buffer)
-{
+static int64_t tp_digest(const halide_buffer_t *buffer) {
     const int64_t words = 2 * buffer->dimensions, count = tp_count(buffer);
     uint64_t digest = 0;
     for (int64_t i = 0; i < words + count; i++) {
@@ -31,13 +30,11 @@ static struct {
     char busy;
 } tp_memo;
 
-static size_t tp_memo_size(int64_t words, const halide_buffer_t *buffer)
-{
+static size_t tp_memo_size(int64_t words, const halide_buffer_t *buffer) {
     return (size_t)(words * 8 + tp_count(buffer) * ((buffer->type.bits + 7) / 8));
 }
 
-static void tp_memo_copy(uint8_t *values, const halide_buffer_t *buffer, bool save)
-{
+static void tp_memo_copy(uint8_t *values, const halide_buffer_t *buffer, bool save) {
     const size_t size = (buffer->type.bits + 7u) / 8;
     const int64_t count = tp_count(buffer);
     const int64_t run = buffer->dimensions && buffer->dim[0].stride == 1 ? buffer->dim[0].extent : 1;
@@ -46,8 +43,7 @@ static void tp_memo_copy(uint8_t *values, const halide_buffer_t *buffer, bool sa
     }
 }
 
-static bool tp_recall(const int64_t *key, int64_t words, const halide_buffer_t *buffer)
-{
+static bool tp_recall(const int64_t *key, int64_t words, const halide_buffer_t *buffer) {
     bool found = false;
     while (__atomic_test_and_set(&tp_memo.busy, __ATOMIC_ACQUIRE)) continue;
     for (int i = 0; i < 64 && !found; i++) {
@@ -58,8 +54,7 @@ static bool tp_recall(const int64_t *key, int64_t words, const halide_buffer_t *
     return found;
 }
 
-static void tp_remember(const int64_t *key, int64_t words, const halide_buffer_t *buffer)
-{
+static void tp_remember(const int64_t *key, int64_t words, const halide_buffer_t *buffer) {
     const size_t size = tp_memo_size(words, buffer), most = (size_t)64 << 20;
     uint8_t *bytes = size <= most ? (uint8_t *)malloc(size) : NULL;
     if (!bytes) return;

@@ -5,8 +5,7 @@
 #include "abi.h"
 
 /* Writes version 1 of NumPy's format, with the axes reversed as a Buffer's are. */
-static bool tp_write_npy(const char *path, const halide_buffer_t *buffer)
-{
+static bool tp_write_npy(const char *path, const halide_buffer_t *buffer) {
     const uint16_t probe = 1;
     const int size = (buffer->type.bits + 7) / 8;
     const char kind = buffer->type.bits == 1 ? 'b' : "iufuu"[buffer->type.code];

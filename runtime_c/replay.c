@@ -37,8 +37,7 @@ typedef struct recording {
     expected arguments[];
 } recording;
 
-static void *matching_data(const array_fields *array, const expected *wanted)
-{
+static void *matching_data(const array_fields *array, const expected *wanted) {
     if ((intptr_t)array->dtype != wanted->dtype || array->rank != wanted->rank) return NULL;
     for (int d = 0; d < array->rank; d++) {
         if (array->shape[d] != wanted->shape[d] || array->strides[d] != wanted->strides[d]) return NULL;
@@ -46,8 +45,7 @@ static void *matching_data(const array_fields *array, const expected *wanted)
     return (array->flags & wanted->flags) == wanted->flags ? array->data : NULL;
 }
 
-static int pack(void *object, const expected *wanted, char *slot)
-{
+static int pack(void *object, const expected *wanted, char *slot) {
     union { int8_t i8; int16_t i16; int32_t i32; int64_t i64; float f32; double f64; } value = {0};
     if (wanted->kind == REAL) {
         if (wanted->bytes == 4) value.f32 = (float)PyFloat_AsDouble(object);
@@ -66,8 +64,7 @@ static int pack(void *object, const expected *wanted, char *slot)
 }
 
 /* Returns what the pipeline does, or DIFFERENT if the arguments are not like the recorded ones. */
-int tp_replay(const recording *call, intptr_t tuple)
-{
+int tp_replay(const recording *call, intptr_t tuple) {
     void *hosts[MOST_ARRAYS], **host = hosts;
     int64_t packed[MOST_PACKED / 8];
     char *slot = (char *)packed + call->dimension_bytes;

@@ -3,8 +3,7 @@
 #include <omp.h>
 #endif
 
-static inline int64_t tp_threads(void)
-{
+static inline int64_t tp_threads(void) {
 #ifdef _OPENMP
     return omp_get_max_threads() < 4096 ? omp_get_max_threads() : 4096;
 #else
@@ -12,8 +11,7 @@ static inline int64_t tp_threads(void)
 #endif
 }
 
-static inline int64_t tp_thread(void)
-{
+static inline int64_t tp_thread(void) {
 #ifdef _OPENMP
     return omp_get_thread_num();
 #else

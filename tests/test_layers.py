@@ -19,8 +19,9 @@ LAYERS = [
     "compiler",
     "native",
     "lang",
-    "derivatives imageio",
-    "__init__",
+    "derivatives generators imageio",
+    "__init__ cli",
+    "__main__",
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}
 PARTS = sorted({path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")})

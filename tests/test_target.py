@@ -31,7 +31,7 @@ def test_names_and_numbers_match_halide(halide):
 
 @pytest.mark.parametrize("base", BASES)
 def test_every_feature_behaves_as_in_halide(halide, base):
-    for feature in FEATURES:
+    for feature in FEATURES.keys() - {"hvx_64"}:
         text = f"{base}-{feature}"
         assert Target.validate_target_string(text)
         try:

@@ -3,11 +3,24 @@
 from . import imageio
 from .derivatives.derivative import Derivative, propagate_adjoints
 from .errors import HalideError
+from .generators.context import AutoschedulerParams, GeneratorContext, active_generator_context
+from .generators.declarations import (
+    ArgInfo,
+    ArgInfoDirection,
+    ArgInfoKind,
+    GeneratorParam,
+    InputBuffer,
+    InputScalar,
+    OutputBuffer,
+    OutputScalar,
+)
+from .generators.generator import Generator
+from .generators.registry import alias, create_callable_from_generator, generator, main
 from .ir.stmt import Partition
 from .lang import boundary_conditions as BoundaryConditions
+from .lang.ahead_of_time import StmtOutputFormat
 from .lang.buffer import Buffer, BufferDimension
 from .lang.calls import FuncRef, FuncTupleElementRef, Tuple
-from .lang.compiling import StmtOutputFormat
 from .lang.effects import (
     print,
     print_when,
@@ -87,6 +100,7 @@ from .lang.math import (
     tanh,
     trunc,
 )
+from .lang.module import LinkageType, Module, OutputFileType, compile_standalone_runtime, link_modules
 from .lang.operators import (
     abs,
     absd,

@@ -185,6 +185,7 @@ class TargetFeature(_Choice):
     X86APX = 99
     Simulator = 100
     FeatureEnd = 101
+    HVX_64 = 102
 
 
 _F = TargetFeature
@@ -234,7 +235,7 @@ _X86 = _named(
 )
 _ARM = _named("armv7s armv81a no_neon sve sve2 arm_dot_prod arm_fp16")
 _WASM = _named("wasm_mvponly wasm_simd128 wasm_threads wasm_bulk_memory")
-_HVX = _named("hvx hvx_v62 hvx_v65 hvx_v66 hvx_v68")
+_HVX = _named("hvx hvx_64 hvx_v62 hvx_v65 hvx_v66 hvx_v68")
 _OTHER = _named("vsx power_arch_2_07 rvv")
 
 # Only the combinations that Halide refuses, so that every string it takes is taken here.

@@ -9,7 +9,8 @@ import pytest
 import transpiler as hl
 from samples.registry import SAMPLES
 from tests.support import AVX2, CLANG, GCC, PLAIN, SSE41, STRICT, command
-from transpiler.emit.text import WIDTH, comment, wrapped
+from transpiler.emit.text import comment
+from transpiler.emit.wrapping import WIDTH, wrapped
 
 from .driving import build_sanitized, run_program, write_c
 
@@ -36,7 +37,7 @@ def test_vectors_become_intrinsics(tmp_path, name, target, intrinsic):
 
 @pytest.mark.parametrize("target", [PLAIN, "riscv-64-linux"])
 def test_no_intrinsics_without_simd(tmp_path, target):
-    assert not re.search(r"_mm|__m\d|intrin|__attribute__", source_of("blur", target, tmp_path))
+    assert not re.search(r"_mm|__m\d|intrin|TP_TARGET", source_of("blur", target, tmp_path))
 
 
 def test_it_reads_as_the_program_does(tmp_path):
@@ -168,7 +169,7 @@ def test_lowered_statements(tmp_path):
 
     identity("<script>").compile_to_lowered_stmt(tmp_path / "f.html", [], hl.StmtOutputFormat.HTML)
     page = (tmp_path / "f.html").read_text()
-    assert page.startswith("<!DOCTYPE html>") and "&lt;script&gt;" in page and "<script>" not in page
+    assert page.startswith("<!DOCTYPE html>") and "&lt;script&gt;" in page and page.count("<script>") == 1
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,10 @@ FLAGS = (
     *("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"),
 )
 # The same checks, in much less code to compile.
-_CHECK_BY_CALLS = "-fsanitize-address-outline-instrumentation", "--param=asan-instrumentation-with-call-threshold=0"
+_CHECK_BY_CALLS = (
+    "-fsanitize-address-outline-instrumentation",
+    "--param=asan-instrumentation-with-call-threshold=0",
+)
 _TYPE_CODES = {"i": 0, "u": 1, "b": 1, "f": 2}
 _SHIM = """\
 #include "fuzzed.c"

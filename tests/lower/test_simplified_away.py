@@ -5,7 +5,7 @@ import pytest
 
 import transpiler as hl
 from tests.lang.support import define, run, same
-from tests.support import GCC, PLAIN, STRICT, command
+from tests.support import COMPILERS, GCC, PLAIN, STRICT, command
 
 x, u = hl.Var("x"), hl.Var("u")
 
@@ -55,3 +55,22 @@ def test_a_widened_value_compared_with_a_constant_that_it_cannot_equal(tmp_path)
     command(GCC, *STRICT, "-fsyntax-only", tmp_path / "f.c")
     image.set(hl.Buffer(np.int8([-128, -1, 0, 127])))
     same(run(f, 4), [1, 1, 1, 1])
+
+
+def test_compute_with_a_func_whose_read_folds_as_it_is_written():
+    folded, g = define("folded", x, hl.u8(x)).compute_root(), define("g", x, x * x).compute_root()
+    g.compute_with(folded, x)
+    with pytest.warns(UserWarning, match="no output depends"):
+        same(run(define("f", x, (hl.i32(folded[x]) >> 20) + g[x]), 5), np.arange(5) ** 2)
+
+
+def test_no_warning_of_unrolled_copies_that_never_run(tmp_path):
+    image, inner = hl.ImageParam(hl.UInt(8), 1, "image"), hl.Var("inner")
+    g = define("g", x, image[x] + 1)
+    h = define("h", x, (g[x], hl.u8(1)))
+    f = define("f", x, h[x][0]).vectorize(x, 32)
+    h.compute_at(f, x).split(x, x, inner, 2).parallel(x, 64)
+    g.compute_at(h, x).unroll(x, 3)
+    f.compile_to_c(tmp_path / "f.c", [image], "f", hl.Target(PLAIN))
+    for compiler in COMPILERS:
+        command(compiler, *STRICT, "-fopenmp", "-fsyntax-only", tmp_path / "f.c")

@@ -95,8 +95,8 @@ def test_a_function_that_is_nowhere():
         run(hl.ExternFunction("int defined_nowhere(int x);"))
 
 
-def test_another_machines_target_is_refused():
+def test_another_systems_target_is_refused():
     x, f = hl.Var("x"), hl.Func("f")
     f[x] = x
-    with pytest.raises(hl.HalideError, match="cannot run code for hexagon"):
-        f.realize([1], hl.Target("hexagon-32-qurt"))
+    with pytest.raises(hl.HalideError, match="cannot run code for x86-64-windows"):
+        f.realize([1], hl.Target("x86-64-windows"))

@@ -10,11 +10,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..ir import index, op
+from ..ir.build import logical_not
 from ..ir.cfunction import WORLD, CFunction
-from ..ir.node import Node, Variable
+from ..ir.node import Node, Variable, make
 from ..ir.ranges import unwrapped_range, wraps
 from ..ir.types import BOOL, F32, I32, I64, INDEX, U32, U64, DType, Number, c_name
-from .helpers import TRUNCATE
+from ..lower.platform import Platform
+from .helpers import CLAMP, TRUNCATE
 from .runtime import SYMBOL
 from .text import Names, string_literal
 
@@ -56,6 +58,8 @@ class Code(NamedTuple):
 
 class Library(Protocol):
     """Takes note of what the text refers to."""
+
+    platform: Platform
 
     def include(self, header: str) -> None: ...
     def use(self, symbol: str) -> str: ...
@@ -117,6 +121,9 @@ def _integer_literal(value: int) -> Code:
 class Expressions:
     def __init__(self, names: Names, library: Library) -> None:
         self._names, self._library = names, library
+        self._platform = library.platform
+        self.mentioned: set[Variable] = set()
+        self.types: dict[Variable, DType] = {}  # where a variable's range does not decide
         self._rules: dict[str, Callable[[Node], Code]] = {
             op.CONST: self._constant,
             op.CAST: self._conversion,
@@ -139,6 +146,15 @@ class Expressions:
     def __call__(self, node: Node) -> str:
         return self.code(node).text
 
+    def index_type(self, *nodes: Node) -> DType:
+        """The C type for coordinates with the values of these."""
+        return I32 if self._platform.is_small and all(node.fits(I32) for node in nodes) else I64
+
+    def type_of(self, variable: Variable) -> DType:
+        if variable.type is not INDEX:
+            return variable.type
+        return self.types.get(variable) or self.index_type(variable)
+
     def exactly_as(self, dtype: DType, node: Node) -> str:
         """For a place where C would not convert it, such as a variable argument."""
         return _as(promoted(dtype), self.code(node)).text
@@ -158,7 +174,8 @@ class Expressions:
 
     def code(self, node: Node) -> Code:
         if isinstance(node, Variable):
-            return self._atom(node, self._names.of[node])
+            self.mentioned.add(node)
+            return self._atom(node, self._names.of[node])._replace(ctype=promoted(self.type_of(node)))
         if rule := self._rules.get(node.op):
             return rule(node)
         if node.type is BOOL:
@@ -176,8 +193,11 @@ class Expressions:
             node, f"{name}({', '.join([x.text for x in args or [self.code(arg) for arg in node.args]])})"
         )
 
-    def _helper(self, node: Node, source: DType | None = None, result: DType | None = None) -> Code:
-        return self._call(node, self._library.helper(node, source or node.args[0].type, result or node.type))
+    def _helper(self, node: Node) -> Code:
+        if node.type is not INDEX:
+            return self._call(node, self._library.helper(node, node.args[0].type, node.type))
+        ctype = self.index_type(node, *node.args)
+        return self._call(node, self._library.helper(node, ctype, ctype))._replace(ctype=ctype)
 
     def _template(self, node: Node, template: str, texts: list[str]) -> Code:
         return self._atom(node, self.fill(template, texts))
@@ -192,7 +212,7 @@ class Expressions:
             ATOM
             if is_call
             else CHOICE
-            if "&&" in template or " = " in template
+            if "&&" in template or "||" in template or " = " in template
             else EQUALITY
             if "= " in template
             else UNARY
@@ -214,10 +234,12 @@ class Expressions:
         if math.isfinite(value):
             text = f"{np.float32(value)!s}f" if node.type is F32 else repr(value)
         else:
-            self._library.include("math.h")
-            text = "(double)" * (node.type is not F32) + (
-                "NAN" if value != value else "-" * (value < 0) + "INFINITY"
-            )
+            macro = "NAN" if value != value else "INFINITY"
+            if not self._platform.has_libm:
+                macro = self._library.use(f"TP_{macro}")
+            else:
+                self._library.include("math.h")
+            text = "(double)" * (node.type is not F32) + "-" * (value < 0) + macro
         return Code(text, UNARY if text[0] in "-(" else ATOM, node.type)
 
     def _conversion(self, node: Node) -> Code:
@@ -275,6 +297,8 @@ class Expressions:
         return _infix(symbol, level, a, b, I32, 0, 1)
 
     def _logic(self, node: Node) -> Code:
+        if node.op == op.NOT and (opposite := _opposite(node.args[0])):
+            return self.code(opposite)
         codes = [self.code(arg) for arg in node.args]
         if node.op == op.NOT:
             return Code("!" + codes[0].within(UNARY), UNARY, I32, 0, 1)
@@ -282,7 +306,9 @@ class Expressions:
         return _infix(symbol, level, codes[0], codes[1], I32, 0, 1)
 
     def _on_floats(self, node: Node) -> Code:
-        if node.op in _LIBM:
+        if node.op == op.SQRT and not self._platform.has_libm:
+            return self._call(node, self._library.use(f"tp_sqrt_f{node.type.bits}"))
+        if node.op in _LIBM and self._platform.has_libm:
             self._library.include("math.h")
             return self._call(node, _LIBM[node.op] + "f" * (node.type is F32))
         if node.op == op.NEG:
@@ -307,9 +333,14 @@ class Expressions:
                 else _exact(op.MUL, self.code(node.args[0]), self.code(node.args[1]))
             )
         if name in (op.MIN, op.MAX):
-            helper = self._library.helper(node, *[dtype if dtype is INDEX else promoted(dtype)] * 2)
-            codes = [self.code(arg) for arg in sorted(node.args, key=lambda arg: arg.is_const)]
-            return reduce(lambda a, b: self._call(node, helper, [a, b]), codes)
+            ctype = self.index_type(*node.args) if dtype is INDEX else promoted(dtype)
+            if parts := _clamp_of(node):
+                ctype = self.index_type(*parts) if dtype is INDEX else ctype
+                clamp = self._library.helper(make(CLAMP, dtype, parts), ctype, ctype)
+                return self._call(node, clamp, [self.code(part) for part in parts])._replace(ctype=ctype)
+            helper = self._library.helper(node, ctype, ctype)
+            codes = [self.code(arg) for arg in sorted(node.args, key=_place_among_limits)]
+            return reduce(lambda a, b: self._call(node, helper, [a, b])._replace(ctype=ctype), codes)
         if name not in _OPERATORS:
             return self._helper(node)
         a, b = node.args
@@ -379,11 +410,33 @@ class Expressions:
             )
         sign, total = parts[0]
         if sign < 0:
-            total = _as(I64, total)
-            total = Code("-" + total.within(ATOM), UNARY, I64, -total.hi, -total.lo)
+            total = total if total.ctype is I32 and total.lo > I32.lo else _as(I64, total)
+            total = Code("-" + total.within(ATOM), UNARY, total.ctype, -total.hi, -total.lo)
         for sign, part in parts[1:]:
             total = _exact(op.ADD if sign > 0 else op.SUB, total, part)
         return total
+
+
+def _clamp_of(node: Node) -> tuple[Node, ...] | None:
+    """The value and its limits, if the node is `max(min(value, most), least)`."""
+    inner = [arg for arg in node.args if arg.op == op.MIN and len(arg.args) == 2]
+    if node.op != op.MAX or len(node.args) != 2 or len(inner) != 1 or node.value == CLAMP:
+        return None
+    value, most = sorted(inner[0].args, key=_place_among_limits)
+    return value, node.args[node.args[0] is inner[0]], most
+
+
+def _opposite(test: Node) -> Node | None:
+    """The negation of comparisons of integers that are joined by `and` and `or`, without a `not`."""
+    if test.op in (op.AND, op.OR):
+        a, b = map(_opposite, test.args)
+        return a and b and make(op.OR if test.op == op.AND else op.AND, BOOL, (a, b))
+    return logical_not(test) if test.op in op.COMPARISONS and not test.args[0].type.is_float else None
+
+
+def _place_among_limits(node: Node) -> tuple[bool, bool, int]:
+    """What moves with a loop comes first, and a constant last."""
+    return node.is_const, not any(variable.owner for variable in node.free), -node.size
 
 
 class _Bounds(NamedTuple):
@@ -429,4 +482,6 @@ def _ring(name: str, a: Code, b: Code, bits: int) -> Code:
                 if b.text.isdigit() and ctype is U32 and not is_shift
                 else (_as(ctype, a), b)
             )
+    if name == op.SUB and a.text == "0" and b.ctype is ctype and ctype.signed:
+        return Code("-" + b.within(ATOM), UNARY, ctype, lo, hi)
     return _infix(*_OPERATORS[name], a, b, ctype, lo, hi)

@@ -6,10 +6,11 @@ from ..ir import build, op
 from ..ir.node import Node, Variable, make
 from ..ir.stmt import Body, If, Return, Subroutine
 from ..ir.term import Term, where
-from ..ir.types import I32, I64, INDEX, DType
+from ..ir.types import I32, DType
 from ..lower.naming import name_values
 from ..ops.definition import EXPANSIONS, MATH_FUNCTIONS, Arithmetic
 
+CLAMP = "clamp"
 TRUNCATE = "truncate"  # C's own cast of a float, which must be in range
 
 
@@ -17,10 +18,11 @@ def _short(dtype: DType) -> str:
     return f"{dtype.kind[0]}{dtype.bits}"
 
 
-def helper_name(name: str, source: DType, result: DType, fused: bool) -> str:
+def helper_name(name: str, source: DType, result: DType, fused: bool, usual: DType) -> str:
+    """The name leaves out the type of coordinates, which is `usual`."""
     if name == op.CAST:
         return f"tp_{_short(source)}_to_{_short(result)}"
-    typed = source is not INDEX and "_to_" not in name.replace("round_to", "")
+    typed = source is not usual and "_to_" not in name.replace("round_to", "")
     return f"tp_{name}" + f"_{_short(source)}" * typed + "_fma" * fused
 
 
@@ -35,10 +37,15 @@ def _checked_cast(x: Term, result: DType) -> Term:
 
 
 def define_helper(node: Node, name: str, source: DType, result: DType) -> Subroutine:
-    lanes = I64 if source is INDEX else source
     function = MATH_FUNCTIONS.get((node.op, source.bits))
-    letters = function.parameter_names if function else "ab"[: len(node.args)]
-    parameters = [Variable(letter, lanes) for letter in letters]
+    letters = (
+        function.parameter_names
+        if function
+        else ["x", "lo", "hi"]
+        if node.op == CLAMP
+        else "ab"[: len(node.args)]
+    )
+    parameters = [Variable(letter, source) for letter in letters]
     terms = [Term(parameter) for parameter in parameters]
     body: Body = []
     if function:
@@ -46,16 +53,18 @@ def define_helper(node: Node, name: str, source: DType, result: DType) -> Subrou
         if function.is_rare and function.careful:
             body.append(If(function.is_rare(*arguments).node, [Return(function.careful(*arguments).node)]))
         value = function.formula(*arguments)
+    elif node.op == CLAMP:
+        x, lo, hi = terms
+        value = Term(make(op.MAX, source, (x.min(hi).node, lo.node), CLAMP))
     elif node.op in (op.MIN, op.MAX):
         a, b = terms
         value = where(a < b if node.op == op.MIN else b < a, a, b)
+    elif node.op == op.ABS and source.is_float:
+        value = (terms[0].bits_as(source.unsigned) & source.as_signed.hi).bits_as(source)
     elif node.op == op.ABS:
         value = where(terms[0] < 0, 0 - terms[0].to(result), terms[0].to(result))
     elif node.op == op.CAST:
         value = _checked_cast(terms[0], result)
     else:
         value = EXPANSIONS[node.op](*terms)
-    returned = I64 if result is INDEX else result
-    return Subroutine(
-        name, parameters, name_values([*body, Return(build.cast(returned, value.node))]), returned
-    )
+    return Subroutine(name, parameters, name_values([*body, Return(build.cast(result, value.node))]), result)

@@ -2,33 +2,73 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..ir import index
 from ..ir.node import Node, Variable
 from ..ir.stmt import Body, Subroutine
 from ..lower.arguments import Arguments, ScalarArgument
+from ..lower.buffers import BufferArgument
+from ..lower.platform import USER_CONTEXT, Platform
+from ..lower.scopes import Region
 from ..program.parameter import BufferParameter
 from ..simd.isa import InstructionSet
-from ..target import Target
+
+_MOST_OWN_STACK_BYTES = 16 << 10
 
 
 @dataclass
 class Module:
+    """`spelled_out` puts `reads` and `scratch_bytes` in terms of the arguments."""
+
     name: str
-    target: Target
     isa: InstructionSet | None
     arguments: Arguments
     body: Body
     subroutines: list[Subroutine]
     scratch_bytes: Node
+    reads: dict[BufferArgument, Region]
+    spelled_out: Callable[[Node], Node]
     lane_dimensions: set[tuple[BufferParameter, int]]
-    is_jit: bool
+
+    @property
+    def platform(self) -> Platform:
+        return self.arguments.platform
 
     @property
     def parameters(self) -> list[Variable]:
-        return [a.variable if isinstance(a, ScalarArgument) else a.descriptor for a in self.arguments.passed]
+        own = [a.variable if isinstance(a, ScalarArgument) else a.descriptor for a in self.arguments.passed]
+        return [USER_CONTEXT] * self.platform.has_user_context + own
 
     @property
     def uses_scratch(self) -> bool:
         return self.scratch_bytes is not index.ZERO
+
+    @property
+    def scratch_bound(self) -> int | None:
+        """The most working memory that any arguments need, if that says anything."""
+        most = self.scratch_bytes.hi
+        return int(most) + self.platform.alignment * self.uses_scratch if most < 1 << 27 else None
+
+    @property
+    def finds_own_memory(self) -> bool:
+        """Without an OS nothing allocates, so only what suits the stack can be had."""
+        bound = self.scratch_bound
+        return not self.platform.is_bare or (bound is not None and bound <= _MOST_OWN_STACK_BYTES)
+
+
+@dataclass
+class Export:
+    """A C function. With several variants, best first, it runs the first that the processor can."""
+
+    name: str
+    variants: list[Module]
+
+    @property
+    def targets(self) -> str:
+        return ",".join(str(module.platform.target) for module in self.variants)
+
+    @property
+    def finds_own_memory(self) -> bool:
+        return all(module.finds_own_memory for module in self.variants)

@@ -2,70 +2,119 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from itertools import pairwise
 
 from ..errors import HalideError
-from ..ir import build, op
+from ..ir import op
 from ..ir.cfunction import CFunction
 from ..ir.node import Node, Variable
-from ..ir.stmt import Check, Failure, Subroutine, expressions_in, free_in, walk
-from ..ir.traverse import find, postorder
-from ..ir.types import I32, DType, c_name
-from ..lower import entry
-from ..lower.buffers import BufferArgument
+from ..ir.stmt import Failure, expressions_in
+from ..ir.traverse import postorder
+from ..ir.types import c_name
 from ..lower.layout import Layout
+from ..lower.platform import Platform
 from ..target import TargetOS
 from . import runtime
-from .helpers import define_helper, helper_name
-from .interface import entry_points, jit_entry_point, public_prototypes, run_name
-from .module import Module
-from .statements import Statements, declaration
-from .text import Names, comment, wrapped
+from .dispatch import dispatcher
+from .functions import Functions
+from .interface import entry_points, jit_entry_point, prototypes, run_name, with_c_linkage
+from .metadata import metadata
+from .module import Export, Module
+from .parallel import Threads
+from .stages import without_marks
+from .text import Names, comment_lines
 
 _NO_CONTRACTION = """\
 /* Multiplies are fused with adds only where the code says so. */
 #if defined(__clang__)
 #pragma STDC FP_CONTRACT OFF
-#elif defined(__GNUC__) && !defined(__STRICT_ANSI__)
+#elif defined(__GNUC__) && (!defined(__STRICT_ANSI__) || defined(__cplusplus))
 #pragma GCC optimize("fp-contract=off")
 #endif"""
 
-
 _TARGET_MACRO = """\
 #ifdef __GNUC__
-#define TP_TARGET __attribute__((target("{}")))
+#define TP_TARGET{0} __attribute__((target("{1}")))
 #else
-#define TP_TARGET
+#define TP_TARGET{0}
 #endif"""
+_POSIX = (TargetOS.Linux, TargetOS.Android, TargetOS.OSX, TargetOS.IOS)
+_SETTERS = (
+    "halide_set_custom_malloc",
+    "halide_set_custom_free",
+    "halide_set_custom_print",
+    "halide_set_error_handler",
+)
+
+
+def _threads(platform: Platform, is_object: bool) -> Threads:
+    if platform.is_bare:
+        return Threads.NONE
+    return Threads.TASKS if is_object or platform.target.os is TargetOS.QuRT else Threads.OPENMP
+
+
+def _variants(platform: Platform, is_object: bool) -> runtime.Variants:
+    system = platform.target.os
+    wanted = {
+        "small": platform.is_small,
+        "logcat": platform.logs and system is TargetOS.Android,
+        "setters": is_object and not platform.is_bare,
+        "tasks": _threads(platform, is_object) is Threads.TASKS,
+        "pool": is_object and system in _POSIX,
+        "no_libm": not platform.has_libm,
+        "no_stdio": platform.is_bare or (platform.is_jit and not platform.has_libm),
+        "bare": platform.is_bare,
+        "jit": platform.is_jit,
+    }
+    return tuple(name for name, is_wanted in wanted.items() if is_wanted)
+
+
+def _nodes(module: Module) -> list[Node]:
+    bodies = [module.body, *(routine.body for routine in module.subroutines)]
+    return postorder([node for body in bodies for node in expressions_in(body)])
+
+
+def _has_floats(nodes: list[Node]) -> bool:
+    layouts = [v.source for v in nodes if isinstance(v, Variable) and isinstance(v.source, Layout)]
+    return any(node.type.is_float for node in nodes) or any(layout.element.is_float for layout in layouts)
 
 
 class SourceFile:
-    """`text` is the file. In the JIT, a failed check reports its position in `failures`."""
+    """`text` is the file, and `stages` has the stage of each line.
 
-    def __init__(self, module: Module) -> None:
-        self.is_jit = module.is_jit
-        self.reports_errors = module.target.os is not TargetOS.NoOS
+    In the JIT, a failed check reports its position in `failures`.
+    The file for an object also has all else that a caller of Halide's objects may refer to, and threads of
+    its own. With `only_dispatch`, the variants of each export are left to other files.
+    """
+
+    def __init__(
+        self,
+        exports: Sequence[Export],
+        platform: Platform,
+        is_object: bool = False,
+        only_dispatch: bool = False,
+    ) -> None:
         self.failures: list[Failure] = []
-        self._module = module
+        self.names, self.threads = Names(), _threads(platform, is_object)
+        self.functions: dict[str, str] = {}  # each after those that it calls
+        self._platform, self._variants = platform, _variants(platform, is_object)
         self._includes = {f"#include <{header}>" for header in ("stdbool.h", "stddef.h", "stdint.h")}
         self._symbols: dict[str, None] = {}
         self._externs: dict[str, CFunction] = {}
-        self._functions: dict[str, str] = {}  # each after those that it calls
-        self._routines = {routine.name: routine for routine in module.subroutines}
-        self._task_names: dict[Subroutine, str] = {}
-        self._globals = Names()
-        self._attribute = "TP_TARGET " if module.isa else ""
-        bodies = [module.body, *(routine.body for routine in module.subroutines)]
-        nodes = postorder([node for body in bodies for node in expressions_in(body)])
-        kinds = {node.type for node in nodes}
-        self.has_vectors = any(kind.is_register for kind in kinds)
-        elements = [
-            v.source.element for v in nodes if isinstance(v, Variable) and isinstance(v.source, Layout)
-        ]
-        self._has_floats = any(kind.is_float for kind in (*kinds, *elements))
-        for name in {module.name, run_name(module), *(n.value.name for n in nodes if n.op == op.EXTERN)}:
-            self._globals.reserve(name)
-        self.text = self._assemble()
+        self._exports, self._only_dispatch = exports, only_dispatch
+        self._nodes = {id(m): _nodes(m) for export in exports for m in export.variants if not only_dispatch}
+        self.has_vectors = any(node.type.is_register for nodes in self._nodes.values() for node in nodes)
+        macros = self._define_exports()
+        if is_object and not platform.is_bare:
+            self.functions |= {f"{export.name}_metadata": metadata(export) for export in exports}
+            self._symbols |= dict.fromkeys(
+                ("halide_malloc", "halide_free", "halide_print", "halide_error", *_SETTERS)
+            )
+            self._symbols |= dict.fromkeys(
+                ("halide_do_par_for", "halide_get_num_threads", "halide_set_num_threads")
+            )
+        self.text, self.stages = without_marks(self._assemble(macros))
 
     def include(self, header: str) -> None:
         self._includes.add(f"#include <{header}>")
@@ -78,10 +127,8 @@ class SourceFile:
         self.failures.append(failure)
         return len(self.failures) - 1
 
-    def function(self, function: CFunction) -> str:
-        if function.name in self._routines:
-            self._define(function.name, self._routines[function.name], "static inline ")
-        elif function.name in runtime.pieces(self.is_jit):
+    def extern(self, function: CFunction) -> str:
+        if function.name in runtime.pieces(self._variants) and not function.source:
             self.use(function.name)
         elif self._externs.setdefault(function.name, function) != function:
             raise HalideError(
@@ -89,106 +136,74 @@ class SourceFile:
             )
         return function.name
 
-    def helper(self, node: Node, source: DType, result: DType) -> str:
-        name = helper_name(node.op, source, result, node.value is True)
-        if name not in self._functions:
-            self._define(name, define_helper(node, name, source, result), "static inline ")
-        return name
+    def _define_exports(self) -> list[str]:
+        """Returns the macros that enable each instruction set."""
+        modules = [module for export in self._exports for module in export.variants]
+        called = (n.value.name for nodes in self._nodes.values() for n in nodes if n.op == op.EXTERN)
+        for name in (
+            *(e.name for e in self._exports),
+            *(m.name for m in modules),
+            *map(run_name, modules),
+            *called,
+        ):
+            self.names.reserve(name)
+        sets = list(dict.fromkeys(module.isa.features if module.isa else () for module in modules))
+        suffixes = {features: f"_{i}" * (len(sets) > 1) for i, features in enumerate(sets, 1)}
+        for export in self._exports:
+            is_public = len(export.variants) == 1
+            for module in [] if self._only_dispatch else export.variants:
+                functions = Functions(self, module, suffixes[module.isa.features if module.isa else ()])
+                functions.define_all(is_public)
+                if module.isa and any(node.type.is_register for node in self._nodes[id(module)]):
+                    self._includes.update(f"#include <{header}>" for header in module.isa.headers)
+                if self._platform.is_jit:
+                    self.functions["entry"] = jit_entry_point(module, functions)
+                else:
+                    linkage = "" if is_public else "static "
+                    text = entry_points(module, functions, linkage, export.finds_own_memory)
+                    self.functions[f"{module.name} entries"] = text
+            if not is_public:
+                self.functions[export.name] = dispatcher(export)
+        return [_TARGET_MACRO.format(suffixes[each], ",".join(each)) for each in sets if each and self._nodes]
 
-    def name_of(self, subroutine: Subroutine) -> str:
-        return self._task_names[subroutine]
-
-    def _define(self, name: str, routine: Subroutine, linkage: str) -> None:
-        if name in self._functions:
-            return
-        names = self._globals.nested()
-        parameters = ", ".join(declaration(p.type, names.declare(p)) for p in routine.parameters) or "void"
-        used = free_in(routine.body)
-        checks = any(isinstance(s, Check) for s in walk(routine.body))
-        unused = [
-            f"    (void){names.of[p]};"
-            for p in routine.parameters
-            if p not in used and not (p is entry.CALL_STATE and checks)
-        ]
-        lines = Statements(names, self).block(routine.body, "    ")
-        result = (
-            "int"
-            if routine.result is I32 and not name.startswith("tp_")
-            else c_name(routine.result)
-            if routine.result
-            else "void"
-        )
-        is_tiny = len(lines) == 1 and not find(
-            expressions_in(routine.body), op.FMA, op.INTRINSIC, *op.ROUNDINGS
-        )
-        head = f"{'' if is_tiny else self._attribute}{linkage}{result} {name}({parameters})"
-        above = [comment(routine.comment)] if routine.comment else []
-        whole = (
-            [f"{head} {{ {lines[0].strip()} }}"]
-            if is_tiny and not unused and len(head + lines[0]) < 108
-            else [*wrapped(head, ""), "{", *unused, *lines, "}"]
-        )
-        self._functions[name] = "\n".join(above + whole)
-
-    def _constants(self, buffer: BufferArgument) -> str:
-        layout, text = buffer.layout, Statements(self._globals, self).text
-        name = self._globals.declare(layout.pointer)
-        array: Any = buffer.embedded.view(layout.element.name)
-        values = (
-            ", ".join(text(build.const(layout.element, value)) for value in array.ravel().tolist()) or "0"
-        )
-        return "\n".join(
-            wrapped(
-                f"static const {c_name(layout.element)} {name}[] = {{{values}}};",
-                "",
-            )
-        )
-
-    def _assemble(self) -> str:
-        module = self._module
-        used = free_in(module.body)
-        constants = [
-            self._constants(b)
-            for b in module.arguments.buffers.values()
-            if b.embedded is not None and b.layout.pointer in used
-        ]
-        tasks = [
-            routine for routine in module.subroutines if not routine.name.startswith("tp_") or routine.comment
-        ]
-        self._task_names = {task: self._globals.fresh(task.name) for task in tasks}
-        for task, name in self._task_names.items():
-            self._routines.pop(task.name, None)
-            self._define(name, task, "static ")
-        extra: list[Variable] = [entry.MEMORY, entry.MEMORY_SIZE, entry.SIZE_WANTED] * module.uses_scratch
-        run = Subroutine(
-            run_name(module), module.parameters + extra + [entry.CALL_STATE] * self.is_jit, module.body, I32
-        )
-        self._define(run.name, run, "static " if run.name != module.name else "")
-        ending = jit_entry_point(module, self) if self.is_jit else entry_points(module, self)
-        pieces = runtime.closure(self._symbols, self.is_jit)
+    def _assemble(self, macros: list[str]) -> str:
+        is_jit, exports = self._platform.is_jit, self._exports
+        pieces = runtime.closure(self._symbols, self._variants)
         includes = self._includes.union(*(piece.includes for piece in pieces))
-        if module.isa and self.has_vectors:
-            includes.update(f"#include <{header}>" for header in module.isa.headers)
-        sections = [
-            comment(f"{module.name}, for {module.target}. Generated by transpiler."),
-            "\n".join(sorted(includes, key=lambda line: (line.startswith("#if"), line))),
-            *[_NO_CONTRACTION] * (self._has_floats and not self.is_jit),
-            *self._target_macro(),
-            runtime.read("abi.h").strip(),
-            *([] if self.is_jit else [public_prototypes(module)]),
-            *(piece.text for piece in pieces),
-            *dict.fromkeys(f.source or _prototype(f) for f in self._externs.values()),
-            *constants,
-            *self._functions.values(),
-            ending,
+        declared = [
+            *exports,
+            *(Export(m.name, [m]) for e in exports for m in e.variants if self._only_dispatch),
         ]
-        return "\n\n".join(sections) + "\n"
+        externs = [_prototype(function) for function in self._externs.values() if not function.source]
+        code = [
+            *[with_c_linkage("\n".join([*map(prototypes, declared), *externs]))] * (not is_jit),
+            *(piece.text for piece in sorted(pieces, key=lambda p: bool(p.needs) or "\n" in p.text)),
+            *externs * is_jit,
+            *dict.fromkeys(function.source for function in self._externs.values() if function.source),
+            *self.functions.values(),
+        ]
+        titles = [f"{export.name}, for {export.targets}." for export in exports] or [
+            "The hooks of pipelines."
+        ]
+        # Without it, glibc hides its monotonic clock from C99.
+        wants_clock = "#include <time.h>" in includes and self._platform.target.os is TargetOS.Linux
+        sections = [
+            "\n".join(comment_lines([*titles[:-1], f"{titles[-1]} Generated by transpiler."], "")),
+            *["#ifndef _POSIX_C_SOURCE\n#define _POSIX_C_SOURCE 200809L\n#endif"] * wants_clock,
+            "\n".join(sorted(includes, key=lambda line: (line.startswith("#if"), line))),
+            *[_NO_CONTRACTION] * (not is_jit and any(map(_has_floats, self._nodes.values()))),
+            *macros,
+            runtime.abi(None if is_jit or self._externs else "\n".join(code)),
+            *code,
+        ]
+        return _joined(sections)
 
-    def _target_macro(self) -> list[str]:
-        if not self._module.isa:
-            return []
-        features = ",".join(self._module.isa.features)
-        return [_TARGET_MACRO.format(features)]
+
+def _joined(sections: list[str]) -> str:
+    """Definitions of one line each stay together."""
+    is_short = [section.startswith(("static", "TP_")) and "\n" not in section for section in sections]
+    gaps = ["\n" * (2 - (a and b)) for a, b in pairwise(is_short)]
+    return "".join(section + gap for section, gap in zip(sections, [*gaps, "\n"], strict=True))
 
 
 def _prototype(function: CFunction) -> str:

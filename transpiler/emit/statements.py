@@ -2,83 +2,115 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Protocol
 
 from ..ir import build, index, stmt
 from ..ir.node import Node, Variable
 from ..ir.stmt import Body, Failure, Subroutine
-from ..ir.types import BOOL, F32, F64, HANDLE, I32, I64, U64, DType, c_name, type_code
+from ..ir.types import I32, DType, c_name, type_code
 from ..lower.entry import CALL_STATE
-from ..lower.memory import THREAD
+from ..lower.platform import USER_CONTEXT
 from .expressions import SUM, UNARY, Expressions, Library
-from .text import WIDTH, Names, comment, string_literal, wrapped
+from .messages import MOST_CHARACTERS, MOST_VALUES, formatted, in_batches
+from .parallel import ParallelLoops, Threads, openmp
+from .stages import marked
+from .text import Names, comment_lines, declaration
+from .wrapping import WIDTH, wrapped
 
-_INDENT = "    "
-# What one call may print, so that it fits the runtime's buffer and C99's limit on a string.
-_MOST_VALUES, _MOST_CHARACTERS = 32, 400
+INDENT = "    "
+_ENDS = (("_min", "_max"), ("_held", "_next"), ("_first", "_last"))
 
 
 class Context(Library, Protocol):
-    is_jit: bool
-    reports_errors: bool
+    threads: Threads
 
     def name_of(self, subroutine: Subroutine) -> str: ...
     def number(self, failure: Failure) -> int: ...
+    def caption(self, comment: stmt.Comment) -> tuple[str, ...]: ...
+    def define_text(self, name: str, text: str) -> None: ...
+    def fresh_global(self, name: str) -> str: ...
 
 
-def declaration(dtype: DType, name: str, constant: bool = False) -> str:
-    spelled = c_name(dtype)
-    return spelled + name if spelled.endswith("*") else f"{'const ' * constant}{spelled} {name}"
+def _are_a_pair(first: stmt.Stmt | None, second: stmt.Stmt) -> bool:
+    """Whether they declare the two ends of one range."""
+    if (
+        not isinstance(first, stmt.Let)
+        or not isinstance(second, stmt.Let)
+        or first.variable in second.value.free
+    ):
+        return False
+    return any(
+        second.variable.name == first.variable.name.replace(*ends) != first.variable.name for ends in _ENDS
+    )
 
 
-def _openmp(directive: str) -> Iterator[str]:
-    yield from ("#ifdef _OPENMP", f"#pragma omp {directive}", "#endif")
+def _with_declarator(line: str, following: str) -> str | None:
+    """Both declarations on one line, if they have one type and that fits."""
+    (kind, _, _), (other_kind, _, name) = (
+        text.partition(" = ")[0].rpartition(" ") for text in (line, following)
+    )
+    joined = f"{line[:-1]}, {following[len(kind) + 1 :]}"
+    return (
+        joined if kind == other_kind and " = " in line and name[0] != "*" and len(joined) <= WIDTH else None
+    )
 
 
 class Statements:
     def __init__(self, names: Names, context: Context) -> None:
-        self._names, self._context = names, context
+        self.names, self.context = names, context
         self.text = Expressions(names, context)
+
+    def wrapped(self, text: str, indent: str) -> list[str]:
+        """Nobody reads the JIT's C."""
+        return [indent + text] if self.context.platform.is_jit else wrapped(text, indent)
 
     def block(self, body: Body, indent: str) -> list[str]:
         lines: list[str] = []
-        with self._names.scope():
-            for s in body:
-                if isinstance(s, stmt.Comment):
-                    lines += [""] * bool(lines) + [indent + comment(s.text)]
-                else:
-                    lines += self._statement(s, indent)
+        previous: stmt.Stmt | None = None
+        with self.names.scope():
+            for s, following in zip(body, [*body[1:], None], strict=False):
+                if not isinstance(s, stmt.Comment):
+                    new = self._statement(s, indent)
+                    joined = (
+                        _with_declarator(lines[-1], new[0]) if lines and _are_a_pair(previous, s) else None
+                    )
+                    lines[-1:] = [joined] if joined and len(new) == 1 else lines[-1:] + new
+                    previous = None if joined else s
+                elif s.func or not isinstance(following, stmt.Comment):
+                    lines += [""] * bool(lines) + marked(s, comment_lines(self.context.caption(s), indent))
         return lines
 
-    def _braced(self, head: str, body: Body, indent: str, first: tuple[str, ...] = ()) -> list[str]:
-        inner = [line for text in first for line in wrapped(text, indent + _INDENT)]
-        return [*wrapped(head + " {", indent), *inner, *self.block(body, indent + _INDENT), indent + "}"]
+    def braced(self, head: str, body: Body, indent: str, first: tuple[str, ...] = ()) -> list[str]:
+        inner = [line for text in first for line in self.wrapped(text, indent + INDENT)]
+        opening = self.wrapped(f"{head} {{".lstrip(), indent)
+        return [*opening, *inner, *self.block(body, indent + INDENT), indent + "}"]
+
+    def user_context(self) -> str:
+        return self.text(USER_CONTEXT) if self.context.platform.has_user_context else "NULL"
 
     def _statement(self, s: stmt.Stmt, indent: str) -> list[str]:
         match s:
             case stmt.For():
-                return self._for(s, indent)
+                with self.names.scope():
+                    return self.braced(self.loop_head(s.variable, s.lo, s.hi, s.step, s.skip), s.body, indent)
             case stmt.If():
                 return self._if(s, indent)
             case stmt.ParallelFor():
-                return self._parallel(s, indent)
+                return ParallelLoops(self, s).lines(indent)
             case stmt.Exclusive():
-                return [*_openmp("critical"), *self._braced("", s.body, indent)]
+                return self._exclusive(s.body, indent)
             case stmt.Check():
                 return self._check(s, indent)
             case stmt.AtomicAdd():
-                return [*_openmp("atomic"), *wrapped(self._atomic_add(s), indent)]
-        return [line for text in self._simple(s) for line in wrapped(text, indent)]
+                return self._atomic_add(s, indent)
+        return [line for text in self._simple(s) for line in self.wrapped(text, indent)]
 
     def _simple(self, s: stmt.Stmt) -> list[str]:
-        text, names = self.text, self._names
+        text, names = self.text, self.names
         match s:
             case stmt.Let():
-                value = text(s.value)
-                return [
-                    f"{declaration(s.variable.type, names.declare(s.variable), not s.mutable)} = {value};"
-                ]
+                value, name = text(s.value), names.declare(s.variable)
+                return [f"{declaration(text.type_of(s.variable), name, not s.mutable)} = {value};"]
             case stmt.Assign():
                 return [f"{text(s.variable)} = {text(s.value)};"]
             case stmt.VectorStore():
@@ -92,39 +124,60 @@ class Statements:
             case stmt.Return():
                 return [f"return {text(s.value)};"]
             case stmt.Print():
-                return list(self._print(s))
+                call = f"{self.context.use('tp_print')}({self.user_context()}"
+                return [f"{call}, {formatted(text, *batch)});" for batch in in_batches(s)]
             case stmt.Describe():
                 return self._describe(s)
         assert isinstance(s, stmt.Evaluate)
         return [text(s.value) + ";"]
 
-    def _atomic_add(self, s: stmt.AtomicAdd) -> str:
-        dtype = s.value.type
-        if not dtype.signed:
-            return f"{self.text.element(s.pointer, s.offset)} += {self.text(s.value)};"
-        return (
-            f"*({c_name(dtype.unsigned)} *){self.text.address(s.pointer, s.offset)} += {self.text(s.value)};"
+    def _exclusive(self, body: Body, indent: str) -> list[str]:
+        lines = self.braced("", body, indent)
+        if self.context.threads is Threads.TASKS:
+            return self._locked(lines, indent)
+        return [*openmp("critical"), *lines] if self.context.threads is Threads.OPENMP else lines
+
+    def _locked(self, lines: list[str], indent: str) -> list[str]:
+        return [
+            f"{indent}{self.context.use('tp_lock')}();",
+            *lines,
+            f"{indent}{self.context.use('tp_unlock')}();",
+        ]
+
+    def _atomic_add(self, s: stmt.AtomicAdd, indent: str) -> list[str]:
+        text, dtype, threads = self.text, s.value.type, self.context.threads
+        address, value = text.address(s.pointer, s.offset), text(s.value)
+        if (
+            threads is Threads.TASKS
+            and dtype.is_integer
+            and 32 <= dtype.bits <= self.context.platform.target.bits
+        ):
+            return self.wrapped(f"__atomic_fetch_add({address}, {value}, __ATOMIC_RELAXED);", indent)
+        # Through an unsigned pointer it may wrap.
+        target = (
+            f"*({c_name(dtype.unsigned)} *){address}" if dtype.signed else text.element(s.pointer, s.offset)
         )
+        lines = self.wrapped(f"{target} += {value};", indent)
+        if threads is Threads.TASKS:
+            return self._locked(lines, indent)
+        return [*openmp("atomic"), *lines] if threads is Threads.OPENMP else lines
 
-    def _loop_head(self, variable: Variable, lo: Node, hi: Node, step: int = 1) -> str:
-        first, name = self.text(lo), self._names.declare(variable)
+    def loop_head(
+        self, variable: Variable, lo: Node, hi: Node, step: int = 1, skip: tuple[Node, ...] = ()
+    ) -> str:
+        text = self.text
+        skip = skip if skip and build.le(*skip) is not build.FALSE else ()
+        # The counter also takes the value after its last.
+        ends = (index.shifted(hi, step), *(index.shifted(end, 1) for end in skip))
+        ctype = text.types[variable] = text.index_type(variable, lo, *ends)
+        first, name = text(lo), self.names.declare(variable)
         before_end = hi.is_const or index.split_offset(hi)[1] == -1
-        end = self.text.code(index.shifted(hi, before_end)).within(SUM)
-        test = f"{name} {'<' if before_end else '<='} {end}"
-        return f"for (int64_t {name} = {first}; {test}; {name}{'++' if step == 1 else f' += {step}'})"
-
-    def _for(self, s: stmt.For, indent: str) -> list[str]:
-        with self._names.scope():
-            head, name = self._loop_head(s.variable, s.lo, s.hi, s.step), self._names.of[s.variable]
-            if s.skip and build.le(*s.skip) is not build.FALSE:
-                first, last = (self.text.code(end).within(SUM) for end in s.skip)
-                return self._braced(
-                    head,
-                    s.body,
-                    indent,
-                    (f"if ({name} >= {first} && {name} <= {last}) {{ {name} = {last}; continue; }}",),
-                )
-            return self._braced(head, s.body, indent)
+        test = f"{name} {'<' if before_end else '<='} {text.code(index.shifted(hi, before_end)).within(SUM)}"
+        advance = f"{name}++" if step == 1 else f"{name} += {step}"
+        if skip:
+            helper, run = self.context.use(f"tp_skip{ctype.bits}"), ", ".join(map(text, skip))
+            first, advance = f"{helper}({first}, {run})", f"{name} = {helper}({name} + 1, {run})"
+        return f"for ({c_name(ctype)} {name} = {first}; {test}; {advance})"
 
     def _if(self, s: stmt.If, indent: str) -> list[str]:
         condition, then, otherwise = (
@@ -132,9 +185,9 @@ class Statements:
             if s.then
             else (build.logical_not(s.condition), s.otherwise, [])
         )
-        lines = self._braced(f"if ({self.text(condition)})", then, indent)
+        lines = self.braced(f"if ({self.text(condition)})", then, indent)
         if otherwise:
-            return [*lines[:-1], *self._braced("} else", otherwise, indent)]
+            return [*lines[:-1], *self.braced("} else", otherwise, indent)]
         short = f"{lines[0][:-1]}{lines[1].strip()}"
         return (
             [short]
@@ -144,108 +197,39 @@ class Statements:
             else lines
         )
 
-    def _parallel(self, s: stmt.ParallelFor, indent: str) -> list[str]:
-        names, inner, task = self._names, indent + _INDENT, self._context.name_of(s.task)
-        status = names.fresh("status") if s.task.result else ""
-
-        def loop(thread: str, margin: str) -> list[str]:
-            with names.scope():
-                names.of[THREAD] = thread
-                head = self._loop_head(s.variable, s.lo, s.hi)
-                call = f"{task}({', '.join(self.text(arg) for arg in (s.variable, *s.arguments))});"
-                result = names.fresh("result")
-                body = (
-                    [f"const int {result} = {call}", f"if ({result} < {status}) {status} = {result};"]
-                    if status
-                    else [call]
-                )
-                return self._braced(head, [], margin, tuple(body))
-
-        if s.threads.is_const:
-            lines = loop("0", indent)
-        else:
-            threads = self.text.code(s.threads).within(UNARY)
-            shared = loop(self._context.use("tp_thread") + "()" if THREAD in s.arguments else "", inner)
-            clauses = (
-                f"parallel for num_threads((int){threads}) schedule(static)"
-                + f" reduction(min : {status})" * bool(status)
-            )
-            lines = [
-                f"{indent}if ({threads} > 1) {{",
-                *_openmp(clauses),
-                *shared,
-                f"{indent}}} else {{",
-                *loop("0", inner),
-                f"{indent}}}",
-            ]
-        return (
-            [f"{indent}int {status} = 0;", *lines, f"{indent}if ({status}) return {status};"]
-            if status
-            else lines
-        )
-
-    def _formatted(self, pieces: tuple[str, ...], shown: tuple[Node, ...]) -> str:
-        """The arguments for the runtime's formatter."""
-        format_, values = pieces[0].replace("%", "%%"), []
-        for node, piece in zip(shown, pieces[1:], strict=True):
-            letter, passed = {BOOL: ("b", I32), F32: ("f", F64), F64: ("e", F64), U64: ("u", U64)}.get(
-                node.type, ("d", I64)
-            )
-            format_ += f"%{letter}" + piece.replace("%", "%%")
-            values.append(
-                f"(int64_t)(intptr_t){self.text(node)}"
-                if node.type is HANDLE
-                else self.text.exactly_as(passed, node)
-            )
-        return ", ".join((string_literal(format_.replace("\0", "")), *values))
-
-    def _print(self, s: stmt.Print) -> Iterator[str]:
-        parts: list[str | Node] = []
-        followers: list[str | Node] = [*s.shown, "\n"]
-        for piece, value in zip(s.pieces, followers, strict=True):
-            parts += [
-                *(piece[i : i + _MOST_CHARACTERS] for i in range(0, len(piece), _MOST_CHARACTERS)),
-                value,
-            ]
-        batch: list[str | Node] = []
-        for position, part in enumerate(parts):
-            batch.append(part)
-            pieces, shown = stmt.message(*batch)
-            if (
-                position == len(parts) - 1
-                or len(shown) >= _MOST_VALUES
-                or len("".join(pieces).encode(errors="replace")) >= _MOST_CHARACTERS
-            ):
-                yield f"{self._context.use('tp_print')}({self._formatted(pieces, shown)});"
-                batch = []
-
     def _check(self, s: stmt.Check, indent: str) -> list[str]:
-        context, failure, shown = self._context, s.failure, s.shown[:_MOST_VALUES]
+        context, failure, shown = self.context, s.failure, s.shown[:MOST_VALUES]
         result = f"halide_error_code_{failure.code.name}"
-        if context.is_jit:
+        if context.platform.is_jit:
             # Python words the message, from the failure's number and the values.
-            numbered = self._formatted(
-                (str(context.number(failure)) + " " * bool(shown), *[" "] * len(shown)), shown
-            )
+            numbered = formatted(self.text, (f"{context.number(failure)}\t", *["\t"] * len(shown)), shown)
             result = f"{context.use('tp_fail')}({self.text(CALL_STATE)}, {result}, {numbered})"
-        elif context.reports_errors:
-            pieces = tuple(piece[: _MOST_CHARACTERS // 2] for piece in failure.pieces[: len(shown) + 1])
-            result = f"{context.use('tp_error')}({result}, {self._formatted(pieces, shown)})"
+        else:
+            result = self.text(s.status[0]) if s.status else result
+            if context.platform.words_errors:
+                pieces = tuple(piece[: MOST_CHARACTERS // 2] for piece in failure.pieces[: len(shown) + 1])
+                arguments = f"{self.user_context()}, {result}, {formatted(self.text, pieces, shown)}"
+                result = f"{context.use('tp_error')}({arguments})"
         if s.condition.is_const:
-            return list(wrapped(f"return {result};", indent))
+            return self.wrapped(f"return {result};", indent)
         head = f"if ({self.text(build.logical_not(s.condition))})"
         if len(indent + head + result) + 9 <= WIDTH:
             return [f"{indent}{head} return {result};"]
-        return self._braced(head, [], indent, (f"return {result};",))
+        return self.braced(head, [], indent, (f"return {result};",))
 
     def _describe(self, s: stmt.Describe) -> list[str]:
         values = [self.text.exactly_as(I32, node) for node in s.shape]
-        name, rank = self._names.declare(s.variable), len(values) // 3
-        dims = self._names.fresh(f"{name}_dim")
+        name, rank = self.names.declare(s.variable), len(values) // 3
+        dims = self.names.fresh(f"{name}_dim")
         shape = ", ".join(f"{{{', '.join(values[d * 3 : d * 3 + 3])}, 0}}" for d in range(rank))
         host = f"(uint8_t *){self.text.code(s.pointer).within(UNARY)}"
-        element = f"{{{type_code(s.element)}, {s.element.bits}, 1}}"
-        fields = f"0, NULL, {host}, 0, {element}, {rank}, {dims if rank else 'NULL'}, NULL"
+        fields = (
+            f"0, NULL, {host}, 0, {type_initializer(s.element)}, {rank}, {dims if rank else 'NULL'}, NULL"
+        )
         return [f"halide_dimension_t {dims}[] = {{{shape}}};"] * bool(rank) + [
             f"halide_buffer_t {name}[1] = {{{{{fields}}}}};"
         ]
+
+
+def type_initializer(dtype: DType) -> str:
+    return f"{{{type_code(dtype)}, {dtype.bits}, 1}}"

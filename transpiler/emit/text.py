@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
+import textwrap
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ..ir.node import Variable
+from ..ir.types import DType, c_name
+from .wrapping import WIDTH
 
-WIDTH = 110
 _LONGEST_NAME = 60
+_SHORT_GROUP = re.compile(r"\[[^\[\]]{,40}\]|\([^()\[\]]{,30}\)")
 
 _WORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const
@@ -41,6 +44,7 @@ _OTHER_FUNCTIONS = """
     fwrite getc getchar getenv getline gets getw index labs ldiv llabs lldiv perror posix_memalign printf putc
     putchar puts putw qsort rand random realloc remove rename rewind rindex scanf select setenv snprintf
     sprintf srand sscanf system tmpfile tolower toupper uint ulong ungetc ushort
+    clock time difftime mktime asctime ctime gmtime localtime strftime nanosleep
     memchr memcmp memmove memset strcat strchr strcmp strcpy strdup strlen strstr strtod strtok strtol
 """
 _LIBRARY = {*_OTHER_FUNCTIONS.split(), *(name + end for name in _MATH.split() for end in ("", "f", "l"))}
@@ -55,7 +59,11 @@ def is_reserved(name: str) -> bool:
 
 
 def is_taken_at_file_scope(name: str) -> bool:
-    return name in _LIBRARY or is_reserved(name) or name.endswith(("_scratch_size", "_with_scratch"))
+    return (
+        name in _LIBRARY
+        or is_reserved(name)
+        or name.endswith(("_scratch_size", "_with_scratch", "_share_arguments"))
+    )
 
 
 def identifier(name: str) -> str:
@@ -76,10 +84,12 @@ class Names:
         self._is_barred = is_taken_at_file_scope
         self.of: dict[Variable, str] = {}
 
-    def nested(self) -> Names:
-        """For a function, which sees these names."""
+    def nested(self, inherits: bool = True) -> Names:
+        """For a function, which sees these names, or a struct, which does not."""
         inner = Names()
-        inner._taken, inner.of, inner._is_barred = set(self._taken), dict(self.of), is_reserved
+        inner._is_barred = is_reserved
+        if inherits:
+            inner._taken, inner.of = set(self._taken), dict(self.of)
         return inner
 
     def reserve(self, name: str) -> str:
@@ -112,6 +122,11 @@ class Names:
         self._taken.difference_update(self._scopes.pop())
 
 
+def declaration(dtype: DType, name: str, constant: bool = False) -> str:
+    spelled = c_name(dtype)
+    return spelled + name if spelled.endswith("*") else f"{'const ' * constant}{spelled} {name}"
+
+
 def string_literal(text: str) -> str:
     escapes = {ord("\n"): "\\n", ord('"'): '\\"', ord("\\"): "\\\\", ord("?"): "\\?"}
     data = text.encode(errors="backslashreplace")
@@ -123,26 +138,17 @@ def comment(text: str) -> str:
     return "/* " + re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)|[\x00-\x1f\x7f]", " ", plain) + " */"
 
 
-_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[(\[{]|[)\]}]|[,;] |(?<=\S) (?=(?:&&|\|\||[-+?:|]) )')
-
-
-def wrapped(line: str, indent: str) -> Iterator[str]:
-    """Breaks a statement where it is least nested."""
-    if len(indent) + len(line) <= WIDTH:
-        yield indent + line
-        return
-    breaks, depth = [], 0
-    for token in _TOKEN.finditer(line):
-        depth += {"(": 1, "{": 1, "[": 8, ")": -1, "}": -1, "]": -8}.get(token[0], 0)
-        if token[0].endswith(" "):
-            breaks.append((token.end(), depth))
-    start, margin = 0, indent
-    while len(margin) + len(line) - start > WIDTH and breaks:
-        room = start + max(WIDTH - len(margin), 40)
-        fitting = [b for b in breaks if b[0] <= room] or breaks[:1]
-        near = [b for b in fitting if b[1] < 8] or fitting
-        end, depth = min([b for b in near if b[0] - start >= 24] or near[-1:], key=lambda b: (b[1], -b[0]))
-        yield margin + line[start:end].rstrip()
-        start, margin = end, indent + "    " * max(min(depth, 3), 1)
-        breaks = [b for b in breaks if b[0] > end]
-    yield margin + line[start:]
+def comment_lines(paragraphs: Sequence[str], indent: str) -> list[str]:
+    """A comment in which each paragraph starts a line."""
+    width = max(WIDTH - len(indent) - 6, 50)
+    # A subscript or a short call is not broken.
+    glued = (_SHORT_GROUP.sub(lambda m: m[0].replace(" ", "\0"), comment(text)[3:-3]) for text in paragraphs)
+    lines = [
+        line.replace("\0", " ")
+        for text in glued
+        for line in textwrap.wrap(
+            text, width, subsequent_indent="    ", break_on_hyphens=False, break_long_words=False
+        )
+    ] or [""]
+    lines[-1] += " */"
+    return [f"{indent}{' *' if i else '/*'} {line}" for i, line in enumerate(lines)]

@@ -12,7 +12,7 @@ import numpy as np
 from . import index, op
 from .arithmetic import ON_FLOATS, ON_INTEGERS, round_to
 from .node import Node, constant, make
-from .types import BF16, BOOL, F32, I32, INDEX, DType, Number, opaque
+from .types import BF16, BOOL, F32, I32, INDEX, TEXT, DType, Number
 
 
 def const(dtype: DType, value: Number) -> Node:
@@ -346,7 +346,7 @@ def assume(a: Node, lo: Number, hi: Number) -> Node:
 
 
 def text(value: str) -> Node:
-    return make(op.TEXT, opaque("const char *"), (), value)
+    return make(op.TEXT, TEXT, (), value)
 
 
 def intrinsic(template: str, dtype: DType, *args: Node) -> Node:

@@ -229,7 +229,9 @@ def _plainly_at_most(low: Node, high: Node) -> bool:
         return all(_plainly_at_most(low, part) for part in parts)
     lows, highs = alternatives(low, op.MIN), alternatives(high, op.MAX)
     if len(lows) + len(highs) > 2:
-        return any(_plainly_at_most(a, b) for a in lows for b in highs)
+        pairs = [(low, b) for b in highs] if len(highs) > 1 else [(a, high) for a in lows]
+        pairs += [(a, high) for a in lows] if len(highs) > 1 and len(lows) > 1 and high.size < 12 else []
+        return any(_plainly_at_most(a, b) for a, b in pairs)
     if low.op == high.op == op.DIV and low.args[1] is high.args[1] and low.args[1].is_const:
         return _plainly_at_most(low.args[0], high.args[0])
     return sub(high, low).lo >= 0

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from . import op, stmt
 from .node import Node, Variable
 from .types import BOOL, F32, I32, INDEX
@@ -12,15 +10,25 @@ _INFIX = {
     **{op.ADD: "+", op.SUB: "-", op.MUL: "*", op.DIV: "/", op.MOD: "%", op.SHL: "<<", op.SHR: ">>"},
     **{op.EQ: "==", op.NE: "!=", op.LT: "<", op.LE: "<=", op.AND: "&", op.OR: "|", op.XOR: "^"},
 }
+_LEVELS = {**dict.fromkeys((op.MUL, op.DIV, op.MOD), 1), **dict.fromkeys((op.ADD, op.SUB, op.LINEAR), 2)}
 _MOST_NODES = 400
 
 
-def expression_text(root: Node) -> str:
+def expression_text(root: Node, most_nodes: int = _MOST_NODES) -> str:
     """Shared operands are written out each time, so a large expression is cut short."""
-    remaining = _MOST_NODES
+    remaining = most_nodes
 
-    def grouped(node: Node) -> str:
-        return f"({text(node)})" if node.op in _INFIX or node.op == op.LINEAR else text(node)
+    def grouped(node: Node, loosest: int = 0) -> str:
+        is_infix = node.op in _INFIX or node.op == op.LINEAR
+        return f"({text(node)})" if is_infix and _LEVELS.get(node.op, 4) > loosest else text(node)
+
+    def operand(node: Node, beside: Node, loosest: int) -> str:
+        """A number takes its type from the other operand."""
+        return (
+            str(node.value)
+            if node.is_const and node.type.is_integer and not beside.is_const
+            else grouped(node, loosest)
+        )
 
     def text(node: Node) -> str:
         nonlocal remaining
@@ -34,12 +42,17 @@ def expression_text(root: Node) -> str:
         if remaining < 0:
             return "..."
         if node.op in _INFIX:
-            return f"{grouped(node.args[0])} {_INFIX[node.op]} {grouped(node.args[1])}"
+            level = _LEVELS.get(node.op, 3 if node.op in op.COMPARISONS else 0)
+            a, b = node.args
+            return f"{operand(a, b, level)} {_INFIX[node.op]} {operand(b, a, level - 1)}"
         if node.op == op.LINEAR:
             terms = sorted(zip(node.value[1], node.args, strict=True), key=lambda term: term[0] < 0)
             parts = [f"{'-+'[k > 0]} {f'{abs(k)} * ' * (abs(k) != 1)}{grouped(atom)}" for k, atom in terms]
             parts += [f"{'-+'[node.value[0] > 0]} {abs(node.value[0])}"] * (node.value[0] != 0)
             return " ".join(parts).removeprefix("+ ")
+        if node.op == op.MAX and node.args[0].op == op.MIN and node.type is not INDEX:
+            (value, most), least = node.args[0].args, node.args[1]
+            return f"clamp({text(value)}, {text(least)}, {text(most)})"
         args = [text(arg) for arg in node.args]
         if node.op == op.CALL:
             source, element = node.value
@@ -59,7 +72,7 @@ def _message(pieces: tuple[str, ...], shown: tuple[Node, ...]) -> str:
     return ", ".join(repr(part) for part in parts if part != "")
 
 
-def _heading(s: stmt.Stmt) -> str:
+def heading(s: stmt.Stmt) -> str:
     match s:
         case stmt.Let():
             return f"{'var' if s.mutable else 'let'} {s.variable!r} = {s.value!r}"
@@ -82,15 +95,8 @@ def _heading(s: stmt.Stmt) -> str:
             return f"print {_message(s.pieces, s.shown)}"
         case stmt.Describe():
             return f"let {s.variable!r} = buffer({s.pointer!r}, {list(s.shape)})"
+        case stmt.ParallelFor():
+            return f"parallel {s.variable!r} in [{s.lo!r}, {s.hi!r}]: {s.task.name}(...)"
         case stmt.Exclusive():
             return "exclusive:"
     return f"{type(s).__name__.lower()} {s.expressions()[0]!r}"
-
-
-def body_lines(body: stmt.Body, indent: str = "") -> Iterator[str]:
-    for s in body:
-        yield indent + _heading(s)
-        for position, inner in enumerate(s.bodies()):
-            if position and inner:
-                yield indent + "else:"
-            yield from body_lines(inner, indent + "  ")

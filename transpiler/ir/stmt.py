@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 from ..errors import Location
-from .node import Node, Variable
-from .types import INDEX, DType
+from . import op
+from .node import Node, Variable, constant, make
+from .types import BOOL, INDEX, DType
 
 
 class LoopKind(enum.Enum):
@@ -188,7 +189,11 @@ class Exclusive(Stmt):
 
 @dataclass(eq=False)
 class Comment(Stmt):
+    """Above a stage's loops, `text` names the stage, `func` its Func, and `details` say what it does."""
+
     text: str
+    details: tuple[str, ...] = ()
+    func: str = ""
 
 
 class Placement(enum.Enum):
@@ -211,12 +216,13 @@ class Allocate(Stmt):
 
 @dataclass(eq=False)
 class Check(Stmt):
-    """Fails the pipeline unless the condition holds."""
+    """Fails the pipeline unless the condition holds. A `status` replaces the failure's code."""
 
     condition: Node
     failure: Failure
     shown: tuple[Node, ...] = ()
-    EXPRESSIONS = ("condition", "shown")
+    status: tuple[Node, ...] = ()
+    EXPRESSIONS = ("condition", "shown", "status")
 
 
 @dataclass(eq=False)
@@ -260,6 +266,7 @@ class Subroutine:
     body: Body
     result: DType | None = None
     comment: str = ""
+    stage: Comment | None = None  # that of a parallel loop, whose body this is
 
 
 @dataclass(eq=False)
@@ -295,6 +302,16 @@ def check(
         return []
     pieces, shown = message(*parts)
     return [Check(condition, Failure(code, pieces, fix, at), shown)]
+
+
+def check_status(status: Variable, call: Node, *parts: str | Node, at: Location | None = None) -> Body:
+    """Makes a call, and fails with its result unless that is 0."""
+    pieces, shown = message(*parts)
+    succeeded = make(op.EQ, BOOL, (status, constant(status.type, 0)))
+    return [
+        Let(status, call),
+        Check(succeeded, Failure(ErrorCode.generic_error, pieces, "", at), shown, (status,)),
+    ]
 
 
 def walk(body: Body) -> Iterator[Stmt]:

@@ -85,6 +85,7 @@ HANDLE = dtype("handle", 64)
 # Coordinates, bounds and addresses: exact integers, so algebra on them needs no proof against wrapping.
 INDEX = dtype("index", 64)
 POINTER = opaque("void *")
+TEXT = opaque("const char *")
 DESCRIPTOR = opaque("halide_buffer_t *")
 
 VALUE_TYPES = (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64)

@@ -69,6 +69,8 @@ def _remapped(name: str, source: Any, bounds: Any, remap: Callable[[Term, Term, 
             for x, limit in zip(args, limits, strict=True)
         ]
     ]
+    if bounds is None:
+        result.function.made_by = f"BoundaryConditions.{name}({source.name()})"
     return result
 
 

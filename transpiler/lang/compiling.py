@@ -1,42 +1,39 @@
-"""What a Func and a Pipeline have in common: running, and writing C.
+"""What a Func and a Pipeline have in common: running them, and lowering them for files.
 
 The passes are imported only when they have to run, which keeps the package quick to import.
 """
 
 from __future__ import annotations
 
-import enum
 import operator
-import re
 from collections.abc import Callable as Function
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..emit.text import Names, is_taken_at_file_scope
+from ..emit.text import Names
 from ..errors import HalideError
-from ..files import write_whole
-from ..ir.printer import body_lines
 from ..native.jit import JitPipeline
 from ..program.fingerprint import Fingerprint
 from ..program.parameter import BufferParameter, Parameter, ScalarParameter
 from ..program.pipeline import Program
 from ..target import Target, TargetArch, get_jit_target_from_environment, get_target_from_environment
+from .ahead_of_time import AheadOfTime
 from .buffer import Buffer, allocate_array
+from .module import Module
 from .params import Argument, declared_parameter
 from .running import Box, Callable, Repeat, Runner, bound_value
-
-if TYPE_CHECKING:
-    from ..emit.module import Module
 
 _NUMBERS = (int, float, np.generic)
 _MOST_QUERIES = 16
 
 
-class StmtOutputFormat(enum.Enum):
-    Text = 0
-    HTML = 1
+class Emulation(NamedTuple):
+    """What `realize` returned, and the instructions (on Hexagon, packets), or None if QEMU cannot count."""
+
+    result: Any
+    instructions: int | None
 
 
 def _target(target: Target | str | None, default: Function[[], Target]) -> Target:
@@ -86,7 +83,7 @@ def _allocate_box(parameter: BufferParameter, box: Box) -> Buffer:
     return _allocate(parameter, tuple(least for least, _ in box), [extent for _, extent in box])
 
 
-class Compiling:
+class Compiling(AheadOfTime):
     _runners: dict[str, Runner] | None = None
 
     def _program(self) -> Program:
@@ -143,6 +140,17 @@ class Compiling:
             return _realize_into(self._runner(target), listed)
         return _realize_new(self._runner(target), listed)
 
+    def emulate(self, sizes_or_outputs: Any, target: Target | str) -> Emulation:
+        """Realizes it for another processor under QEMU, and counts the instructions that that executes."""
+        from ..native.emulator import last_count
+
+        chosen = _target(target, get_target_from_environment)
+        if not self._runner(chosen).pipeline.emulator:
+            raise HalideError(
+                f"This machine runs {chosen} itself, so there is nothing to emulate.", "use realize."
+            )
+        return Emulation(self.realize(sizes_or_outputs, target=chosen), last_count.value)
+
     def infer_arguments(self) -> list[Argument]:
         """The Params and ImageParams that the pipeline uses: buffers first, then by name."""
         used = [p for p in Fingerprint([self._program()]).parameters if not getattr(p, "is_literal", False)]
@@ -175,76 +183,11 @@ class Compiling:
 
         print(compiler.loop_nest(self._program(), get_target_from_environment()), end="")
 
-    def _write(
-        self,
-        filename: Any,
-        arguments: Sequence[Any],
-        name: str,
-        target: Target | None,
-        text: Function[[Module], str],
-    ) -> None:
-        from .. import compiler
-
+    def _lowered(self, arguments: Sequence[Any], name: str, targets: Sequence[Target | str | None]) -> Module:
         program, inputs = self._frozen_program(), _parameters(arguments)
-        chosen = _target(target, get_target_from_environment)
-        name = Names().fresh(program.outputs[0].name) if name == "" else _function_name(name)
-        written = compiler.with_deep_stack(lambda: text(compiler.lower(program, inputs, name, chosen)))
-        write_whole(filename, written.encode(errors="backslashreplace"))
-
-    def compile_to_c(
-        self, filename: Any, arguments: Sequence[Any], fn_name: str = "", target: Target | None = None
-    ) -> None:
-        """Writes one self-contained C99 file."""
-        from ..emit.source import SourceFile
-
-        self._write(filename, arguments, fn_name, target, lambda module: SourceFile(module).text)
-
-    def compile_to_header(
-        self, filename: Any, arguments: Sequence[Any], fn_name: str = "", target: Target | None = None
-    ) -> None:
-        """Writes the header for `compile_to_c`'s file."""
-        from ..emit.interface import header
-
-        self._write(filename, arguments, fn_name, target, header)
-
-    def compile_to_lowered_stmt(
-        self,
-        filename: Any,
-        arguments: Sequence[Any],
-        fmt: StmtOutputFormat = StmtOutputFormat.Text,
-        target: Target | None = None,
-    ) -> None:
-        """Writes the statements that the C is printed from."""
-        self._write(filename, arguments, "", target, _html if fmt is StmtOutputFormat.HTML else _statements)
-
-    compile_to_conceptual_stmt = compile_to_lowered_stmt
-
-
-def _function_name(name: object) -> str:
-    if (
-        isinstance(name, str)
-        and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
-        and not is_taken_at_file_scope(name)
-    ):
-        return name
-    raise HalideError(
-        f"{name!r:.80} cannot be the name of a C function.",
-        "use letters, digits and _, and no word that C or its library has taken.",
-    )
-
-
-def _statements(module: Module) -> str:
-    routines = [(routine.name, routine.parameters, routine.body) for routine in module.subroutines]
-    lines = []
-    for name, parameters, body in [*routines, (module.name, module.parameters, module.body)]:
-        lines += [f"def {name}({', '.join(p.name for p in parameters)}):", *body_lines(body, "  "), ""]
-    return "\n".join(lines)
-
-
-def _html(module: Module) -> str:
-    import html
-
-    return f'<!DOCTYPE html>\n<meta charset="utf-8">\n<pre>{html.escape(_statements(module))}</pre>\n'
+        chosen = [_target(target, get_target_from_environment) for target in targets]
+        name = Names().fresh(program.outputs[0].name) if name == "" else name
+        return Module.of(name, [(program, inputs, target) for target in chosen])
 
 
 def _sizes(given: Sequence[Any], outputs: list[BufferParameter]) -> list[int]:

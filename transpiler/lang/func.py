@@ -22,6 +22,7 @@ from .compiling import Compiling
 from .expr import Expr, ExprLike, Indexed, integer, optional_node, wrap
 from .externs import define_extern
 from .params import ImageParam, OutputImageParam
+from .recording import records
 from .spelling import also_named, as_list, in_order, member, spread
 from .stage import AnyVar, LoopLevel, Scheduling, Stage, function_of
 from .types import Type, public_type, value_type
@@ -38,6 +39,12 @@ class EvictionKey:
         self.key = key
 
 
+@records(
+    "compute_at compute_root compute_inline store_at store_root hoist_storage hoist_storage_root store_in "
+    "bound bound_extent align_bounds align_extent align_storage bound_storage fold_storage reorder_storage "
+    "memoize",
+    lambda func: func.function.schedule.directives,
+)
 class Func(Indexed, Scheduling, Compiling):
     """A function over the integer grid, defined by `f[x, y] = value`.
 

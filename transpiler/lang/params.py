@@ -6,8 +6,8 @@ import enum
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from ..errors import HalideError, user_location
-from ..ir import build
-from ..ir.node import Node, Variable
+from ..ir import build, op
+from ..ir.node import Node, Variable, make
 from ..ir.types import HANDLE
 from ..native.arguments import scalar_value
 from ..program import revision
@@ -88,8 +88,8 @@ class Param(Operators):
 
 
 def user_context_value() -> Expr:
-    """A handle for C functions that expect a user context. It is null."""
-    return wrap(build.const(HANDLE, 0))
+    """A handle for C functions: the first argument under the feature user_context, or else null."""
+    return wrap(make(op.TARGET_QUERY, HANDLE, (), ("user_context", None)))
 
 
 class Dimension:

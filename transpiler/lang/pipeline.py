@@ -8,13 +8,21 @@ from typing import Any
 from ..errors import HalideError
 from ..program import revision
 from ..program.directives import require_invariant
-from ..program.pipeline import Program, Requirement
+from ..program.function import Requirement
+from ..program.pipeline import Program
 from .compiling import Compiling
 from .effects import spaced_message
 from .expr import ExprLike, as_condition
 from .func import Func
 from .spelling import as_list
 from .stage import function_of
+
+
+def requirement(condition: ExprLike, *explanation: Any) -> Requirement:
+    node, (pieces, shown) = as_condition(condition, "add_requirement"), spaced_message(explanation)
+    for part in (node, *shown):
+        require_invariant(part, "A requirement of the pipeline")
+    return Requirement(node, pieces, shown)
 
 
 class Pipeline(Compiling):
@@ -50,10 +58,7 @@ class Pipeline(Compiling):
 
     def add_requirement(self, condition: ExprLike, *explanation: Any) -> None:
         """A condition on the arguments that each call checks first."""
-        node, (pieces, shown) = as_condition(condition, "add_requirement"), spaced_message(explanation)
-        for part in (node, *shown):
-            require_invariant(part, "A requirement of the pipeline")
-        self._own.requirements.append(Requirement(node, pieces, shown))
+        self._own.requirements.append(requirement(condition, *explanation))
         revision.advance()
 
     def invalidate_cache(self) -> None:

@@ -280,6 +280,7 @@ class Callable:
         self._literals = [p for p in pipeline.inputs[listed:] if isinstance(p, BufferParameter)]
         self._scalar_positions = [i for i, p in enumerate(self._parameters) if isinstance(p, ScalarParameter)]
         self._buffer_positions = [i for i, p in enumerate(self._parameters) if isinstance(p, BufferParameter)]
+        self._may_record = not self._literals and not pipeline.emulator
         self._recording: Recording | None = None
         self._last_plan: _Plan | None = None
         self._recorded_plan: _Plan | None = None
@@ -296,7 +297,7 @@ class Callable:
             args = self._in_order(args, named)
         plan = self._run(args)
         # A first call need not wait for the replay library, and shapes that keep changing gain nothing.
-        if plan and plan is self._last_plan and plan is not self._recorded_plan and not self._literals:
+        if plan and plan is self._last_plan and plan is not self._recorded_plan and self._may_record:
             outputs, self._recorded_plan = len(self._runner.pipeline.outputs), plan
             self._recording = record(plan[0], plan[1], self._parameters, args, outputs)
         self._last_plan = plan

@@ -15,6 +15,7 @@ from ..program.rfactor import rfactor
 from ..program.schedule import Fusion, Level, LoopAlignStrategy, Prefetch, PrefetchBoundStrategy, TailStrategy
 from .expr import ExprLike, as_condition, integer
 from .params import ImageParam
+from .recording import records
 from .spelling import also_named, in_order, member, pairs, spread
 from .variables import loop_variable
 
@@ -64,6 +65,16 @@ class LoopLevel:
         revision.advance()
 
 
+def _stage_directives(stage: Scheduling) -> list[str]:
+    return stage._editor().definition.schedule.directives
+
+
+@records(
+    "split fuse rename reorder tile serial parallel vectorize unroll partition never_partition "
+    "always_partition never_partition_all always_partition_all atomic allow_race_conditions prefetch "
+    "compute_with",
+    _stage_directives,
+)
 class Scheduling:
     """What a Func, for its first stage, and a Stage have in common. Each directive returns the object."""
 
@@ -233,6 +244,7 @@ class Scheduling:
         return self
 
 
+@records("rfactor", _stage_directives)
 class Stage(Scheduling):
     """One definition of a Func, to be scheduled."""
 

@@ -11,10 +11,11 @@ from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.stmt import Body, ErrorCode, check
 from ..ir.traverse import Rewriter, find
-from ..ir.types import BOOL, stored_as
+from ..ir.types import BOOL, HANDLE, stored_as
 from ..program.function import Function
 from ..program.parameter import BufferParameter, Parameter, ScalarParameter
 from .buffers import BufferArgument
+from .platform import USER_CONTEXT, Platform
 
 
 @dataclass(eq=False)
@@ -52,14 +53,20 @@ class Arguments:
     """`passed` are the C function's parameters: the inputs as listed, then the outputs."""
 
     def __init__(
-        self, inputs: Sequence[Parameter], used: Sequence[Parameter], outputs: Sequence[Function]
+        self,
+        inputs: Sequence[Parameter],
+        used: Sequence[Parameter],
+        outputs: Sequence[Function],
+        platform: Platform,
     ) -> None:
+        self.platform, limits = platform, platform.coordinates
         if twice := next((p for i, p in enumerate(inputs) if p in inputs[:i]), None):
             raise HalideError(f"{twice.name} is in the list of arguments twice.", "list each input once.")
         self.passed: list[Argument] = [
-            _scalar(p) if isinstance(p, ScalarParameter) else BufferArgument(p, p.name, False) for p in inputs
+            _scalar(p) if isinstance(p, ScalarParameter) else BufferArgument(p, p.name, False, limits)
+            for p in inputs
         ]
-        self.outputs = {f: [BufferArgument(p, p.name, True) for p in f.outputs] for f in outputs}
+        self.outputs = {f: [BufferArgument(p, p.name, True, limits) for p in f.outputs] for f in outputs}
         self.passed += [buffer for buffers in self.outputs.values() for buffer in buffers]
         self.buffers = {a.parameter: a for a in self.passed if isinstance(a, BufferArgument)}
         self.scalars = [a for a in self.passed if isinstance(a, ScalarArgument)]
@@ -69,7 +76,7 @@ class Arguments:
                 and parameter.is_literal
                 and parameter not in self.buffers
             ):
-                self.buffers[parameter] = embedded = BufferArgument(parameter, parameter.name, False)
+                self.buffers[parameter] = embedded = BufferArgument(parameter, parameter.name, False, limits)
                 embedded.embed(parameter.buffer._storage(), parameter.buffer.mins)
 
         as_passed, to_index = self._substitution(checked=False), ToIndex()
@@ -89,6 +96,10 @@ class Arguments:
     @property
     def described(self) -> list[BufferArgument]:
         return [argument for argument in self.passed if isinstance(argument, BufferArgument)]
+
+    @property
+    def user_context(self) -> Node:
+        return USER_CONTEXT if self.platform.has_user_context else build.const(HANDLE, 0)
 
     def _substitution(self, checked: bool) -> Rewriter:
         values: dict[Variable, Node] = {a.parameter.variable: a.value for a in self.scalars}

@@ -10,17 +10,17 @@ from ..errors import Location
 from ..ir import build, index, op
 from ..ir.cfunction import CFunction
 from ..ir.node import Node, Variable
-from ..ir.stmt import Body, ErrorCode, Evaluate, If, Let, check
+from ..ir.stmt import Body, ErrorCode, Evaluate, Let, check, check_status
 from ..ir.traverse import substitution
-from ..ir.types import BOOL, DESCRIPTOR, I32, INDEX, POINTER, U64, Number, c_name, type_code
+from ..ir.types import BOOL, DESCRIPTOR, I32, INDEX, TEXT, U64, Number, c_name, type_code
 from ..program.parameter import BufferParameter
 from .layout import Layout
 
-_INT32 = (I32.lo, I32.hi)
-_HAS_TYPE = CFunction("tp_has_type", BOOL, (DESCRIPTOR, I32, I32))
-_HAS_VALID_SHAPE = CFunction("tp_has_valid_shape", BOOL, (DESCRIPTOR,))
-_SET_DIMENSION = CFunction("tp_set_dimension", INDEX, (DESCRIPTOR, I32, INDEX, INDEX), pure=False)
+_CHECK_BUFFER = CFunction("tp_check_buffer", I32, (DESCRIPTOR, I32, I32, I32))
+_FAULT = CFunction("tp_buffer_fault", TEXT, (I32,))
+_PROPOSE = CFunction("tp_propose", INDEX, (DESCRIPTOR, I32, INDEX, INDEX, I32), pure=False)
 _OVERLAP = CFunction("tp_overlap", BOOL, (DESCRIPTOR, DESCRIPTOR))
+_TYPE_CODES = ("int", "uint", "float", "handle", "bfloat")
 
 
 def interval_text(region: Sequence[Interval]) -> list[str | Node]:
@@ -42,12 +42,15 @@ def contains(outer: Sequence[Interval], inner: Sequence[Interval]) -> Node:
 class BufferArgument:
     """`actual` holds what the caller passed. `layout` holds what the code relies on once that is checked."""
 
-    def __init__(self, parameter: BufferParameter, name: str, is_output: bool) -> None:
+    def __init__(
+        self, parameter: BufferParameter, name: str, is_output: bool, coordinates: tuple[Number, Number]
+    ) -> None:
         self.parameter, self.name, self.is_output = parameter, name, is_output
         self.rank = parameter.rank
         self.descriptor = Variable(f"{name}_buffer", DESCRIPTOR)
+        parts = (("min", coordinates), ("max", coordinates), ("stride", (I32.lo, I32.hi)))
         self.actual = [
-            tuple(Variable(f"{name}_{part}{d}", INDEX, _INT32) for part in ("min", "max", "stride"))
+            tuple(Variable(f"{name}_{part}{d}", INDEX, bounds) for part, bounds in parts)
             for d in range(parameter.rank)
         ]
         mins, maxes, strides = ([dim[part] for dim in self.actual] for part in range(3))
@@ -91,8 +94,9 @@ class BufferArgument:
         return {variable: build.cast(I32, value) for variable, value in result.items()}
 
     def constrain(self, d: int, part: str, value: Node, at: Location | None, fix: str = "") -> None:
-        layout, (lo, hi, stride) = self.layout, self.actual[d]
-        given = {"min": lo, "extent": index.extent(lo, hi), "stride": stride}[part]
+        layout, (lo, hi, _) = self.layout, self.actual[d]
+        field = build.cast(INDEX, self._field(f"dim[{d}].stride"))  # which then needs no variable
+        given = {"min": lo, "extent": index.extent(lo, hi), "stride": field}[part]
         self._constraints += check(
             build.eq(given, value),
             ErrorCode.constraint_violated,
@@ -132,30 +136,14 @@ class BufferArgument:
 
     def validate(self) -> Body:
         """Checks that the description can be read at all."""
-        what, dtype = f"{self.kind} {self.name}", self.parameter.dtype
-        rank = self._field("dimensions")
-        return [
-            *check(
-                build.intrinsic("{}", BOOL, self.descriptor),
-                ErrorCode.buffer_argument_is_null,
-                f"{what} is null.",
-            ),
-            *check(
-                _HAS_TYPE(self.descriptor, build.const(I32, type_code(dtype)), build.const(I32, dtype.bits)),
-                ErrorCode.bad_type,
-                f"{what} must have type {dtype}.",
-            ),
-            *check(
-                build.eq(rank, build.const(I32, self.rank)),
-                ErrorCode.bad_dimensions,
-                *(f"{what} must have {self.rank} dimensions, but it has ", rank, "."),
-            ),
-            *check(
-                _HAS_VALID_SHAPE(self.descriptor),
-                ErrorCode.buffer_extents_negative,
-                f"{what} has a negative extent, or coordinates beyond int32.",
-            ),
-        ]
+        dtype, status = self.parameter.dtype, Variable(f"{self.name}_status", I32)
+        code = build.intrinsic(f"halide_type_{_TYPE_CODES[type_code(dtype)]}", I32)
+        return check_status(
+            status,
+            _CHECK_BUFFER(self.descriptor, code, build.const(I32, dtype.bits), build.const(I32, self.rank)),
+            f"{self.kind} {self.name} must be a buffer of {dtype} with {self.rank} dimensions, but ",
+            *(_FAULT(status), "."),
+        )
 
     def unpack(self) -> Body:
         pointer = self.layout.pointer
@@ -165,10 +153,9 @@ class BufferArgument:
             )
         ]
         for d, (lo, hi, stride) in enumerate(self.actual):
-            least, extent, step = (
-                build.cast(INDEX, self._field(f"dim[{d}].{f}")) for f in ("min", "extent", "stride")
-            )
-            body += [Let(lo, least), Let(hi, index.last(lo, extent)), Let(stride, step)]
+            least, step = (build.cast(INDEX, self._field(f"dim[{d}].{part}")) for part in ("min", "stride"))
+            last = build.cast(INDEX, build.intrinsic(f"tp_last({{}}->dim[{d}])", I32, self.descriptor))
+            body += [Let(lo, least), Let(hi, last), Let(stride, step)]
         return body
 
     def check_constraints(self) -> Body:
@@ -194,25 +181,23 @@ class BufferArgument:
         )
         if region and not self.is_output:
             region = [(proposed(lo), proposed(hi)) for lo, hi in self.region]
-        writes = [
-            Evaluate(_SET_DIMENSION(self.descriptor, build.const(I32, d), *ends))
+        strides = [build.const(I32, stride.value if stride.is_const else 0) for stride in self.layout.strides]
+        return [
+            Evaluate(_PROPOSE(self.descriptor, build.const(I32, d), *ends, strides[d]))
             for d, ends in enumerate(region)
         ]
-        writes += [
-            Evaluate(build.intrinsic(f"{{}}->dim[{d}].stride = {stride.value}", POINTER, self.descriptor))
-            for d, stride in enumerate(self.layout.strides)
-            if stride.is_const and (d or stride.value != 1)
-        ]
-        return [If(self.has_no_host(), [*writes])] if writes else []
 
-    def check_covers(self, region: Sequence[Interval], reader: str, at: Location | None) -> Body:
+    def check_covers(
+        self, region: Sequence[Interval], reader: str, at: Location | None, condition: Node | None = None
+    ) -> Body:
+        """`condition` is a simpler way to say that it does."""
         fix = (
             "realize a larger region, or keep the update's coordinates inside it."
             if self.is_output
             else "add a boundary condition such as BoundaryConditions.repeat_edge, or realize less."
         )
         return check(
-            contains(self.region, region),
+            condition or contains(self.region, region),
             ErrorCode.access_out_of_bounds,
             *(f"{reader} needs {self.kind.lower()} {self.name} over ", *interval_text(region)),
             *(", but the buffer covers only ", *interval_text(self.region), "."),

@@ -8,17 +8,17 @@ from ..ir.cfunction import CFunction
 from ..ir.node import Node, Variable
 from ..ir.stmt import Allocate, Body, ErrorCode, Evaluate, If, Let, Placement, Store, check
 from ..ir.traverse import postorder
-from ..ir.types import BOOL, DESCRIPTOR, I64, INDEX, opaque, pointer_to
+from ..ir.types import BOOL, DESCRIPTOR, I64, INDEX, TEXT, pointer_to
 from .buffers import BufferArgument
 from .externs import describe
 from .graph import Producer, Source
 from .scopes import Realization
 
-_TEXT, _KEY = opaque("const char *"), pointer_to(I64)
+_KEY = pointer_to(I64)
 _DIGEST = CFunction("tp_digest", I64, (DESCRIPTOR,), pure=False)
 _RECALL = CFunction("tp_recall", BOOL, (_KEY, INDEX, DESCRIPTOR), pure=False)
 _REMEMBER = CFunction("tp_remember", INDEX, (_KEY, INDEX, DESCRIPTOR), pure=False)
-_WRITE_NPY = CFunction("tp_write_npy", BOOL, (_TEXT, DESCRIPTOR), pure=False)
+_WRITE_NPY = CFunction("tp_write_npy", BOOL, (TEXT, DESCRIPTOR), pure=False)
 
 
 def _dependencies(producer: Producer) -> list[Source]:

@@ -3,21 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
+from ..analysis.intervals import Interval
+from ..analysis.prove import Prover
 from ..ir import build, index, op
-from ..ir.cfunction import CFunction
+from ..ir.cfunction import WORLD, CFunction
 from ..ir.node import Node, Variable
-from ..ir.stmt import Body, Check, Comment, ErrorCode, Failure, If, Let, Return, Store, check, when
+from ..ir.stmt import (
+    Body,
+    Check,
+    Comment,
+    ErrorCode,
+    Evaluate,
+    Failure,
+    If,
+    Let,
+    Return,
+    check,
+    rewrite,
+    when,
+)
+from ..ir.traverse import Rewriter, find
 from ..ir.types import BOOL, I32, INDEX, POINTER, opaque
 from ..program.parameter import BufferParameter
 from ..program.pipeline import Program
+from ..target import TargetFeature
 from .arguments import Arguments
 from .buffers import BufferArgument, is_empty
 from .effects import printable
 from .graph import Producer, Source
 from .inline import Inliner
-from .memory import ALIGNMENT, MOST_BYTES, SCRATCH, estimate
+from .memory import MOST_BYTES, SCRATCH, estimate
 from .nest import Nest
+from .platform import Platform
 from .scopes import Instance, Region
 
 SUCCESS = build.const(I32, 0)
@@ -27,7 +46,15 @@ MEMORY_SIZE = Variable("memory_size", opaque("size_t"))
 SIZE_WANTED = Variable("size_wanted", opaque("size_t *"))
 CALL_STATE = Variable("call", opaque("tp_call *"))  # in the JIT alone
 _THREADS = CFunction("tp_threads", INDEX, ())
-_ALIGNED = CFunction("tp_aligned", SCRATCH, (POINTER,))
+_ALIGNED = CFunction("tp_aligned", SCRATCH, (POINTER, I32))
+_ASKS_FOR_SIZE = build.intrinsic("{}", BOOL, SIZE_WANTED)
+_LARGEST_PROVED = 60
+# What no_asserts leaves: the failures that no care with the arguments can rule out.
+_ALWAYS_CHECKED = (
+    ErrorCode.out_of_memory,
+    ErrorCode.buffer_allocation_too_large,
+    ErrorCode.debug_to_file_failed,
+)
 # The stride that a buffer is known to have in a dimension, if any.
 KnownStrides = Callable[[BufferParameter, int], int | None]
 
@@ -84,12 +111,55 @@ def required_regions(nest: Nest, arguments: Arguments) -> dict[Source, Region]:
     return found
 
 
-def _check_reads(buffer: BufferArgument, region: Region, users: list[Instance]) -> Body:
+def _check_reads(
+    buffer: BufferArgument, region: Region, users: list[Instance], condition: Node | None = None
+) -> Body:
     names = list(dict.fromkeys(user.realization.producer.name for user in users))
     readers = ", ".join(names[:3]) + " and others" * (len(names) > 3)
-    return buffer.check_covers(
-        region, f"Func {readers}", users[0].body.definition.location if users[0].body else None
-    )
+    at = users[0].body.definition.location if users[0].body else None
+    return buffer.check_covers(region, f"Func {readers}", at, condition)
+
+
+def spelled_out(definitions: Body) -> Rewriter:
+    """Replaces the names of coordinates by what they stand for."""
+    result = Rewriter()
+    for stmt in definitions:
+        is_coordinate = isinstance(stmt, Let) and stmt.variable.type is INDEX
+        if isinstance(stmt, Let) and is_coordinate and not find([stmt.value], op.INTRINSIC, op.CALL):
+            result.done[stmt.variable] = result(stmt.value)
+    return result
+
+
+def _briefly(region: Region, spell: Rewriter) -> Region:
+    """A short bound is written out, so that it needs no name if nothing else uses it."""
+    return [
+        (spell(lo), spell(hi)) if spell(lo).size + spell(hi).size <= 16 else (lo, hi) for lo, hi in region
+    ]
+
+
+def _has_elements(region: Region) -> list[Node]:
+    return [index.sub(hi, lo) for lo, hi in region]
+
+
+def is_clamped(buffer: BufferArgument, d: int, read: Interval) -> bool:
+    """Whether what is read lies inside the buffer, as with a boundary condition, if that has any elements."""
+    (least, most), prover = buffer.region[d], Prover(_has_elements(buffer.region))
+    is_short = read[0].size + read[1].size < _LARGEST_PROVED
+    return is_short and prover.at_most(least, read[0]) and prover.at_most(read[1], most)
+
+
+def _covering(buffer: BufferArgument, region: Region, whole: Region, outputs: list[Producer]) -> Node:
+    """That the buffer covers the region, which is `whole` under shorter names. An output has elements."""
+    prover = Prover(_has_elements(outputs[0].buffers[0].region) if len(outputs) == 1 else ())
+    tests, escapes = [], []
+    for d, ((least, most), (lo, hi)) in enumerate(zip(buffer.region, region, strict=True)):
+        if whole[d][0].size + whole[d][1].size >= _LARGEST_PROVED or not prover.at_most(*whole[d]):
+            escapes.append(build.lt(hi, lo))
+        elif is_clamped(buffer, d, whole[d]):
+            tests.append(build.le(least, most))
+            continue
+        tests += [build.le(least, lo), build.le(hi, most)]
+    return build.any_of((build.all_of(tests), *escapes))
 
 
 def _check_output(nest: Nest, producer: Producer, touched: Region) -> Body:
@@ -104,14 +174,17 @@ def _check_output(nest: Nest, producer: Producer, touched: Region) -> Body:
     return body
 
 
-def entry_statements(
-    nest: Nest, arguments: Arguments, required: dict[Source, Region], answers_queries: bool
-) -> Body:
+def entry_statements(nest: Nest, arguments: Arguments, required: dict[Source, Region], log: Body) -> Body:
     regions, described = nest.regions, arguments.described
     outputs = [producer for producer in nest.producers if producer.buffers]
+    spell = spelled_out(regions.definitions)
     checks = [stmt for producer in outputs for stmt in _check_output(nest, producer, required[producer])]
     for buffer in arguments.buffers.values():
-        checks += _check_reads(buffer, required[buffer], regions.users[buffer]) if buffer in required else []
+        if (region := required.get(buffer)) is not None:
+            whole = [(spell(lo), spell(hi)) for lo, hi in region]
+            checks += _check_reads(
+                buffer, region, regions.users[buffer], _covering(buffer, region, whole, outputs)
+            )
     for position, buffer in enumerate(described):
         for other in described[:position] if buffer.is_output else ():
             checks += (
@@ -121,14 +194,16 @@ def entry_statements(
             )
 
     query: Body = []
-    if answers_queries:
+    if not arguments.platform.target.has_feature(TargetFeature.NoBoundsQuery):
         wanted = {buffer: required.get(p, []) for p in outputs for buffer in p.buffers}
         answers = [
             s
             for buffer in described
-            for s in buffer.answer_query(wanted.get(buffer) or required.get(buffer, []))
+            for s in buffer.answer_query(wanted.get(buffer) or _briefly(required.get(buffer, []), spell))
         ]
         is_query = build.any_of(buffer.has_no_host() for buffer in described)
+        if not arguments.platform.is_jit:
+            is_query = build.binary(op.AND, is_query, build.logical_not(_ASKS_FOR_SIZE))
         query = [
             Comment("A buffer without memory asks for the region that it must cover."),
             *when(is_query, [*answers, Return(SUCCESS)]),
@@ -140,11 +215,14 @@ def entry_statements(
     )
     return [
         *(stmt for buffer in described for stmt in buffer.validate()),
+        Comment("The buffers, and the region that is needed of each Func and input."),
         *(stmt for buffer in described for stmt in buffer.unpack()),
+        *log,
         *arguments.check_scalars(),
         *(constraints + early if early else []),
         *regions.definitions,
         *query,
+        Comment("Checks."),
         *when(nothing, [Return(SUCCESS)]),
         *([] if early else constraints),
         *regions.checks,
@@ -154,7 +232,7 @@ def entry_statements(
 
 def check_requirements(program: Program, inliner: Inliner) -> Body:
     body: Body = []
-    for requirement in program.requirements:
+    for requirement in (*program.requirements, *(r for f in inliner.functions for r in f.requirements)):
         pieces = (f"A requirement of the pipeline failed: {requirement.pieces[0]}", *requirement.pieces[1:])
         failure = Failure(ErrorCode.requirement_failed, pieces, location=requirement.location)
         shown = tuple(printable(inliner.invariant(node)) for node in requirement.shown)
@@ -174,39 +252,54 @@ def typical_values(arguments: Arguments, body: Body) -> dict[Variable, Node]:
     return typical
 
 
-def reserve(threads: Variable, scratch: Variable, definitions: Body, size: Node) -> Body:
+def reserve(threads: Node, scratch: Variable, definitions: Body, size: Node, platform: Platform) -> Body:
     """Answers a question about the working memory, or else finds the aligned start of it."""
-    body: Body = [Let(threads, _THREADS())]
+    body: Body = [Let(threads, _THREADS())] if isinstance(threads, Variable) else []
     if size is index.ZERO:
         return [*body, Let(scratch, build.intrinsic("NULL", scratch.type))]
-    needed = Variable("scratch_needed", INDEX)
+    total = index.shifted(size, platform.alignment)
+    needed = Variable("scratch_needed", INDEX, (total.lo, total.hi))
     return [
         Comment("Working memory."),
         *body,
         *definitions,
-        Let(needed, index.shifted(size, ALIGNMENT)),
+        Let(needed, total),
         *check(
-            build.binary(
-                op.AND,
-                build.lt(needed, index.number(MOST_BYTES)),
-                build.intrinsic("(uint64_t){} <= SIZE_MAX / 2", BOOL, needed),
-            ),
+            build.le(needed, index.number(int(I32.hi) if platform.is_small else MOST_BYTES - 1)),
             ErrorCode.buffer_allocation_too_large,
             "The pipeline needs more working memory than can be addressed.",
             fix="compute large Funcs inside their consumers' loops, or clamp where they are read.",
         ),
         If(
-            build.intrinsic("{}", BOOL, SIZE_WANTED),
-            [
-                Store(SIZE_WANTED, index.ZERO, build.intrinsic("(size_t){}", MEMORY_SIZE.type, needed)),
-                Return(SUCCESS),
-            ],
+            _ASKS_FOR_SIZE,
+            [Evaluate(build.intrinsic("*{} = (size_t){}", POINTER, SIZE_WANTED, needed)), Return(SUCCESS)],
         ),
         *check(
-            build.intrinsic("{} && (size_t){} <= {}", BOOL, MEMORY, needed, MEMORY_SIZE),
+            build.logical_not(build.intrinsic("!{} || {} < (uint64_t){}", BOOL, MEMORY, MEMORY_SIZE, needed)),
             ErrorCode.out_of_memory,
             *("The pipeline needs ", needed, " bytes of working memory, and could not have them."),
             fix="compute the large Funcs inside their consumers' loops, or realize a smaller region.",
         ),
-        Let(scratch, _ALIGNED(MEMORY)),
+        Let(scratch, _ALIGNED(MEMORY, build.const(I32, platform.alignment))),
     ]
+
+
+def without_size_question(body: Body) -> Body:
+    """For a pipeline that needs no working memory, and so has no parameters for it."""
+    return rewrite(body, Rewriter(replacements={_ASKS_FOR_SIZE: build.FALSE}, touching=_ASKS_FOR_SIZE.free))
+
+
+def with_wanted_checks(body: Body, platform: Platform) -> Body:
+    """Drops the checks that no_asserts waives, and the values that no message will show."""
+    calls = {s.variable for s in body if isinstance(s, Let) and WORLD in s.value.free}
+    result: Body = []
+    for stmt in body:
+        if not isinstance(stmt, Check):
+            result.append(stmt.changed(body=lambda inner: with_wanted_checks(inner, platform)))
+        elif (
+            platform.checks_arguments
+            or stmt.failure.code in _ALWAYS_CHECKED
+            or calls.intersection(stmt.status)
+        ):
+            result.append(stmt if platform.words_errors else replace(stmt, shown=()))
+    return result

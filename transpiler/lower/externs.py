@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ..ir import build, index
 from ..ir.cfunction import CFunction
 from ..ir.node import Node, Variable
-from ..ir.stmt import Body, Describe, ErrorCode, Let, check
+from ..ir.stmt import Body, Describe, Let, check_status
 from ..ir.types import DESCRIPTOR, I32, INDEX, POINTER, DType, stored_as
 from .buffers import BufferArgument
 from .graph import Producer, Source
@@ -51,10 +51,9 @@ def _invoke(
     return [
         *body,
         *outputs,
-        Let(result, function(*args)),
-        *check(
-            build.eq(result, build.const(I32, 0)),
-            ErrorCode.generic_error,
+        *check_status(
+            result,
+            function(*args),
             *(
                 f"The extern stage {extern.symbol} returned ",
                 result,

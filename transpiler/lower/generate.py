@@ -22,20 +22,25 @@ from ..program.schedule import LoopAlignStrategy
 from .assume import assuming
 from .buffers import BufferArgument
 from .caching import memoized, written_to_file
+from .captions import Captions
 from .externs import call_extern
 from .fusion import Group, productions
 from .graph import Source, StageBody
 from .layout import Layout
+from .logging import log_production
 from .loops import PlannedLoop
 from .nest import Nest
 from .points import Points, flattener
 from .prefetch import prefetches
+from .profile import Profiler
 from .scopes import Instance, Realization, Scope
 from .tracing import Tracer
 
 
 class Generator:
-    def __init__(self, nest: Nest, tracer: Tracer, has_vectors: bool) -> None:
+    def __init__(self, nest: Nest, tracer: Tracer, has_vectors: bool, profiler: Profiler | None) -> None:
+        self._platform, self._profiler = nest.regions.inliner.arguments.platform, profiler
+        self._captions = None if self._platform.is_jit else Captions(nest.producers)
         self._has_vectors = has_vectors
         self._nest, self._tracer, self._regions = nest, tracer, nest.regions
         self._points = Points(tracer, nest.regions.observed)
@@ -84,7 +89,9 @@ class Generator:
                 if realization.store is scope:
                     (declarations if declare_early else before).extend(realization.allocation)
                 before += trace("Produce", realization.producer, realization.region)
-            before += self._production(together, groups)
+            before += self._logged(together) if self._platform.logs and scope is self._nest.root else []
+            production = self._production(together, groups)
+            before += self._profiler.around(together[0], production) if self._profiler else production
             for realization in together:
                 before += trace("End produce", realization.producer, realization.region)
                 before += written_to_file(realization)
@@ -95,6 +102,24 @@ class Generator:
             before += prefetches(scope, self._regions)
         return declarations, before, after
 
+    def _logged(self, together: list[Realization]) -> Body:
+        body: Body = []
+        for realization in together:
+            inside = (
+                other.producer.name
+                for other in self._nest.realizations[::-1]
+                if any(scope.owner in realization.instances for scope in other.scope.outward())
+            )
+            body += when(realization.runs_if, log_production(realization, list(dict.fromkeys(inside))))
+        return body
+
+    def _caption(self, instances: list[Instance]) -> Comment:
+        stages = [(i.realization.producer, i.body) for i in instances]
+        names = [producer.function.stage_name(stage.stage if stage else 0) for producer, stage in stages]
+        captions = self._captions
+        details = [line for p, stage in stages if stage and captions for line in captions(p, stage)]
+        return Comment(", with ".join(names), tuple(details), stages[0][0].name)
+
     def _production(self, together: list[Realization], groups: list[Group]) -> Body:
         if len(together) > 1:
             return [stmt for shared, instances in groups for stmt in self._fused_group(shared, instances)]
@@ -104,7 +129,7 @@ class Generator:
         if producer.function.extern:
             instance = instances[None]
             call = call_extern(producer, realization.region, instance.layouts)
-            body = [Comment(producer.name), *self._scope(instance.scopes[0], call)]
+            body = [self._caption([instance]), *self._scope(instance.scopes[0], call)]
         else:
             body = [
                 stmt
@@ -121,7 +146,8 @@ class Generator:
             text = f"No specialization of {name} applies: {definition.otherwise_fail}"
             body = check(build.FALSE, ErrorCode.specialize_fail, text, at=definition.location)
         elif stage.writes or stage.effects:
-            body = [Comment(name), *self._scope(instances[stage].scopes[0], self._loops(instances[stage], 0))]
+            instance = instances[stage]
+            body = [self._caption([instance]), *self._scope(instance.scopes[0], self._loops(instance, 0))]
         else:
             body = []
         for condition, branch in stage.branches[::-1]:
@@ -218,9 +244,8 @@ class Generator:
         return when(build.le(index.number(loop.most), index.extent(loop.lo, loop.hi)), body, plain)
 
     def _fused_group(self, shared: int, instances: list[Instance]) -> Body:
-        names = [i.realization.producer.function.stage_name(i.body.stage if i.body else 0) for i in instances]
         guards = [build.all_of((i.realization.runs_if, *i.realization.conditions)) for i in instances]
-        return [Comment(", with ".join(names)), *self._fused(instances, guards, shared, 0)]
+        return [self._caption(instances), *self._fused(instances, guards, shared, 0)]
 
     def _fused(self, instances: list[Instance], guards: list[Node], shared: int, entered: int) -> Body:
         """The inside of `entered` shared loops. A stage takes part only where its guard holds."""

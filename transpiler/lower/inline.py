@@ -17,7 +17,7 @@ from ..ir.types import I32, INDEX
 from ..program.function import BUNDLE, Definition, Function
 from ..program.parameter import BufferParameter
 from ..program.wrappers import callee
-from ..target import Target, TargetFeature
+from ..target import Target, TargetFeature, TargetOS
 from .arguments import Arguments, missing_argument
 from .assume import simplifier_under
 from .buffers import BufferArgument
@@ -77,6 +77,20 @@ def _refuse_loop_directives(function: Function) -> None:
         warnings.warn(f"Func {function.name} is computed inline, so it has no loops to split.", stacklevel=1)
 
 
+def _refuse_system_directives(function: Function) -> None:
+    schedule = function.schedule
+    for directive, need, at in (
+        ("memoize", "a heap", schedule.memoized_at),
+        ("debug_to_file", "files", schedule.debug_file_at),
+    ):
+        if at:
+            raise HalideError(
+                f"{directive} on {function.name} needs {need}, which a noos target lacks.",
+                "drop the directive.",
+                at,
+            )
+
+
 def _warn_of_idle_wrappers(function: Function, pipeline: list[Function]) -> None:
     for consumer, stand_in in function.wrappers.items():
         if (
@@ -123,6 +137,8 @@ class Inliner:
         self.functions = realization_order(outputs)
         for function in self.functions:
             _warn_of_idle_wrappers(function, self.functions)
+            if arguments.platform.is_bare:
+                _refuse_system_directives(function)
             if (
                 function in outputs
                 or len(function.stages) != 1
@@ -165,7 +181,8 @@ class Inliner:
     def _prepare(self, roots: Sequence[Node]) -> list[Node]:
         def resolve(node: Node) -> Node:
             if node.op == op.TARGET_QUERY:
-                return _answer(node, self.target)
+                is_context = node.value[0] == "user_context"
+                return self.arguments.user_context if is_context else _answer(node, self.target)
             return node.args[0] if node.op in (op.LIKELY, op.STRICT) else node
 
         finish = Rewriter(resolve)
@@ -298,7 +315,8 @@ class Inliner:
 
 
 def has_fma(target: Target) -> bool:
-    return TargetFeature.FMA in target.implied_features()
+    """Without an OS there is no fmaf for the C compiler to fall back on."""
+    return TargetFeature.FMA in target.implied_features() and target.os is not TargetOS.NoOS
 
 
 def _refuse_reassociation(

@@ -11,12 +11,15 @@ from ..ir.node import Node, Variable
 from ..ir.stmt import Allocate, Body, Describe, For, Let, LoopKind, Placement, Stmt, expressions_in, rewrite
 from ..ir.traverse import Rewriter, substitution
 from ..ir.types import INDEX, U8, c_name, pointer_to
+from ..target import TargetOS
+from .layout import Layout
+from .platform import Platform
 
-ALIGNMENT = 64
 MOST_BYTES = 1 << 48
 SCRATCH = pointer_to(U8)
-_MOST_STACK_BYTES = 16 << 10
-_STACK_BUDGET = 96 << 10
+# The most that one array, and all of them, take of the stack unasked. Firmware has little of it.
+_STACK_LIMITS, _SMALL_STACK_LIMITS = (16 << 10, 96 << 10), (1 << 10, 2 << 10)
+_MOST_ASKED_STACK_BYTES = 64 << 10
 _PRODUCT = CFunction("tp_product", INDEX, (INDEX, INDEX))
 MOST_THREADS = 1 << 12
 THREAD = Variable("thread", INDEX, (0, MOST_THREADS - 1))  # which one runs a parallel iteration
@@ -47,11 +50,15 @@ class _Tenant:
 class MemoryPlan:
     """`typical` gives likely values for the arguments, by which the arrays are packed."""
 
-    def __init__(self, threads: Node, typical: dict[Variable, Node]) -> None:
+    def __init__(self, threads: Node, typical: dict[Variable, Node], platform: Platform) -> None:
+        self.sizes: dict[Layout, Node] = {}  # in bytes, over all threads
+        self._alignment = platform.alignment
         self.definitions: Body = []  # of sizes and offsets, before anything runs
         self._threads = threads
         self._typical = typical
-        self._stack_left = _STACK_BUDGET
+        is_firmware = platform.is_bare or platform.target.os is TargetOS.QuRT
+        self._most_on_stack, self._stack_left = _SMALL_STACK_LIMITS if is_firmware else _STACK_LIMITS
+        self._asked_left = _STACK_LIMITS[1]
 
     def _named(self, name: str, value: Node) -> Node:
         if value.is_const or isinstance(value, Variable):
@@ -74,17 +81,16 @@ class MemoryPlan:
             if isinstance(stmt, Allocate):
                 count = reduce(saturating_product, stmt.extents, index.ONE)
                 if self._fits_stack(stmt, count):
+                    self._note(stmt, index.scaled(count, stmt.element.bytes), in_parallel)
                     body[position] = replace(
                         stmt, extents=(index.maximum(count, index.ONE),), placement=Placement.STACK
                     )
                     continue
-                lines = index.div(
-                    index.combine(((count, stmt.element.bytes),), ALIGNMENT - 1), index.number(ALIGNMENT)
-                )
-                size, last = (
-                    self._named(f"{stmt.pointer.name}_bytes", index.scaled(lines, ALIGNMENT)),
-                    last_use.get(stmt.pointer, position),
-                )
+                unit = self._alignment
+                lines = index.div(index.combine(((count, stmt.element.bytes),), unit - 1), index.number(unit))
+                size = self._named(f"{stmt.pointer.name}_bytes", index.scaled(lines, unit))
+                last = last_use.get(stmt.pointer, position)
+                self._note(stmt, size, in_parallel)
             elif stmt.BODIES:
                 bases[position] = own = Variable("scratch", SCRATCH)
                 body[position], size = self._place_inside(stmt, own, in_parallel)
@@ -111,15 +117,22 @@ class MemoryPlan:
                 [body[position]] = rewrite([stmt], substitution({bases[position]: start}))
         return body, total
 
+    def _note(self, allocation: Allocate, size: Node, in_parallel: bool) -> None:
+        if isinstance(layout := allocation.pointer.source, Layout):
+            self.sizes[layout] = saturating_product(size, self._threads) if in_parallel else size
+
     def _fits_stack(self, allocation: Allocate, count: Node) -> bool:
         if not count.is_const or allocation.placement is Placement.SCRATCH:
             return False
         size = count.value * allocation.element.bytes
-        most = _MOST_STACK_BYTES * (4 if allocation.placement is Placement.STACK else 1)
-        # The back end's own temporaries are tiny, and their lifetimes short.
-        if size > 512 and size > min(most, self._stack_left):
+        if size <= 512:
+            return True  # The back end's own temporaries are this small, and their lifetimes short.
+        is_asked = allocation.placement is Placement.STACK
+        most = _MOST_ASKED_STACK_BYTES if is_asked else min(self._most_on_stack, self._stack_left)
+        if size > min(most, self._asked_left):
             return False
-        self._stack_left -= size * (size > 512)
+        self._stack_left -= size
+        self._asked_left -= size
         return True
 
     def _place_inside(self, stmt: Stmt, base: Variable, in_parallel: bool) -> tuple[Stmt, Node]:

@@ -40,6 +40,7 @@ _WORDS = {
     **dict.fromkeys((op.AND, op.OR, op.XOR, op.NOT, op.SHL, op.REINTERPRET), "bits"),
     **dict.fromkeys(op.ROUNDINGS, "whole"),
     **{op.MUL: "product", op.MOD: "remainder", op.SELECT: "chosen", op.LINEAR: "offset", op.ABS: "magnitude"},
+    **{op.CONST: "constant", op.NEG: "negated", "absd": "distance", "saturating_narrow": "narrowed"},
 }
 
 
@@ -52,12 +53,14 @@ def describe(node: Node) -> str:
     if node.op in _LOADS:
         return f"{describe(node.args[0]).removesuffix('_row')}_value"
     if node.type is BOOL:
-        return "condition"
+        loops = sorted(v.name for v in node.free if v.owner)
+        return f"{loops[0]}_test" if loops else "condition"
     if node.op in (op.CAST, op.ASSUME):
         return describe(node.args[0])
     if node.type is INDEX:
         loops = sorted(v.name for v in node.free if v.owner)
-        return "_".join((*loops[:1], _WORDS.get(node.op, "offset")))
+        is_clamp = node.op in (op.MIN, op.MAX) and any(arg.op in (op.MIN, op.MAX) for arg in node.args)
+        return "_".join((*loops[:1], "clamped" if is_clamp else _WORDS.get(node.op, "offset")))
     if node.op == op.INTRINSIC and node.args:
         return describe(node.args[0])
     return _WORDS.get(node.op, "value" if node.op in (op.INTRINSIC, op.EXTERN) else node.op)
@@ -185,6 +188,7 @@ class _Value:
     uses: int = 0
     is_hoisted: bool = False
     is_statement: bool = False
+    is_test: bool = False  # of a check, which reads better whole
     length: int = 0
     result: Node | None = None
 
@@ -194,7 +198,7 @@ def _is_cheap(node: Node) -> bool:
     if node.op in (op.CAST, op.ASSUME):
         return not node.args[0].type.is_float and _is_cheap(node.args[0])
     if node.op == op.LINEAR:
-        return len(node.args) <= 2 and not node.hint
+        return len(node.args) <= 1 + (not node.hint) and (not node.hint or node.args[0].op == op.VAR)
     if node.op == op.INTRINSIC:
         return (
             len(node.args) <= 1
@@ -221,6 +225,8 @@ class _Namer:
             # What a failed check shows is computed only then.
             roots = [stmt.condition] if isinstance(stmt, Check) else stmt.expressions()
             self._roots[stmt] = {node: self._use(node, block) for node in roots}
+            if isinstance(stmt, Check):
+                self._roots[stmt][stmt.condition].is_test = True
             if isinstance(stmt, (For, ParallelFor)):
                 for node in (stmt.hi, *(stmt.skip if isinstance(stmt, For) else (stmt.threads,))):
                     self._roots[stmt][node].is_hoisted = True
@@ -328,7 +334,11 @@ def _settle(value: _Value, variable: Variable | None) -> Body:
     )
     if variable is None:
         is_wanted = value.uses > 1 or value.is_hoisted
-        if value.is_statement or _is_cheap(node) or not (is_wanted or value.length > _LONGEST):
+        if (
+            value.is_statement
+            or _is_cheap(node)
+            or not (is_wanted or (value.length > _LONGEST and not value.is_test))
+        ):
             return []
         variable = Variable(describe(node), node.type, (node.lo, node.hi))
     definition, value.result, value.length = Let(variable, value.result), variable, 0

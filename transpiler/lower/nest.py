@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,7 +13,7 @@ from ..ir import build
 from ..ir.node import Variable
 from ..ir.stmt import LoopKind
 from ..program.function import Function
-from ..program.schedule import AROUND_REDUCTION, OUTERMOST, Level, Loop, Placed
+from ..program.schedule import AROUND_REDUCTION, OUTERMOST, Fusion, Level, Loop, Placed
 from .graph import Producer, StageBody
 from .inline import Inliner
 from .loops import LoopPlan
@@ -206,12 +207,22 @@ class Nest:
             realization.instances.append(instance)
             if body is not None:
                 instance.plan = LoopPlan(body, boxes[body], regions, self._is_level(producer, body))
-                fusion = body.definition.schedule.fusion
-                instance.fusion = None if fusion and fusion.level.function in self._unread else fusion
+                instance.fusion = self._live_fusion(producer, body.definition.schedule.fusion)
             self._add_scopes(instance)
             for source in body.reads if body else producer.sources():
                 if source is not producer:
                     regions.users[source].append(instance)
+
+    def _live_fusion(self, producer: Producer, fusion: Fusion | None) -> Fusion | None:
+        """Simplification may have removed every read of the other Func, even as that read was written."""
+        other = fusion.level.function if fusion else None
+        if fusion and other and other not in self._inliner.functions:
+            warnings.warn(
+                f"{fusion.location}: {producer.name} is computed with {other.name}, on which no output depends.",
+                stacklevel=1,
+            )
+            return None
+        return None if other in self._unread else fusion
 
     def _is_level(self, producer: Producer, body: StageBody) -> Callable[[Loop], bool]:
         loops = [_loop_named(body, level) for level in self._levels[producer.function]]

@@ -107,7 +107,10 @@ def find_interior(loop: For) -> Interior:
 
 
 def edges(loop: For, first: Node, last: Node) -> Body:
-    """The loop without the iterations from `first` to `last`. If there are none, `last` is `first - 1`."""
+    """The loop without the iterations from `first` to `last`.
+
+    If there are none and `first` starts the loop, `last` is `first - 1`.
+    """
     variable = loop.variable
     own = Variable(variable.name, INDEX, (variable.lo, variable.hi), variable.owner)
     rest = replace(
@@ -139,7 +142,13 @@ def partition_scalar_loops(body: Body) -> Body:
             result.append(stmt.changed(body=partition_scalar_loops))
         elif worthwhile:
             result.append(replace(stmt, lo=interior.lo, hi=interior.hi, body=interior.body, guarded=True))
-            result += edges(stmt, interior.lo, index.maximum(interior.hi, index.shifted(interior.lo, -1)))
+            result += edges(
+                stmt,
+                interior.lo,
+                interior.hi
+                if interior.lo is not stmt.lo
+                else index.maximum(interior.hi, index.shifted(interior.lo, -1)),
+            )
         else:
             inside = build.all_of(
                 (build.le(interior.lo, stmt.variable), build.le(stmt.variable, interior.hi))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -45,7 +46,8 @@ def keep_in_registers(body: Body) -> Body:
     for position in range(len(body))[::-1]:
         allocation = body[position]
         if isinstance(allocation, Allocate) and all(extent.is_const for extent in allocation.extents):
-            body[position:] = _promote(allocation, body[position + 1 :]) or body[position:]
+            rest = _without_unreachable_accesses(allocation, body[position + 1 :])
+            body[position:] = _promote(allocation, rest) or [allocation, *rest]
     return _forward(body)
 
 
@@ -144,6 +146,31 @@ class _Cells:
 
         reads: dict[Node, Node] = {load: variables[load.args[1]] for load in self.loads}
         return rewrite(assign(body), Rewriter(replacements=reads, touching=frozenset((self.pointer,))))
+
+
+def _without_unreachable_accesses(allocation: Allocate, body: Body) -> Body:
+    """A guarded copy of an unrolled body may name an element past the end, which C compilers warn of."""
+    pointer, count = allocation.pointer, math.prod(extent.value for extent in allocation.extents)
+
+    def is_outside(array: Node, offset: Node) -> bool:
+        return array is pointer and offset.is_const and not 0 <= offset.value < count
+
+    def pruned(inner: Body) -> Body:
+        return [
+            s.changed(body=pruned)
+            for s in inner
+            if not (isinstance(s, Store) and is_outside(s.pointer, s.offset))
+        ]
+
+    nodes = postorder(expressions_in(body), lambda node: pointer in node.free)
+    zeros = {
+        n: build.const(n.type, max(n.lo, min(0, n.hi)))
+        for n in nodes
+        if n.op == op.LOAD and is_outside(*n.args)
+    }
+    if not zeros and not any(isinstance(s, Store) and is_outside(s.pointer, s.offset) for s in walk(body)):
+        return body
+    return rewrite(pruned(body), Rewriter(replacements=zeros, touching=frozenset((pointer,))))
 
 
 def _promote(allocation: Allocate, rest: Body) -> Body | None:

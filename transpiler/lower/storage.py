@@ -17,7 +17,6 @@ from .regions import Regions
 from .scopes import Realization
 
 _MOST_FIXED_EXTENT = 1100
-_CACHE_LINE = 64
 _PLACEMENTS = {MemoryType.Auto: Placement.AUTO, MemoryType.Heap: Placement.SCRATCH}
 
 
@@ -34,14 +33,17 @@ def lay_out(realization: Realization, regions: Regions) -> None:
     if len(producer.stages) > 1 and whole != regions.region(producer, regions.root):
         whole = regions.named(f"{producer.name}_stored", whole, function.location)
     # Aligned rows pay in a working set that stays in cache. In a whole image they would only add memory.
-    pads_rows = store is not regions.root and any(body.lane_variables for body in producer.bodies())
+    line = regions.inliner.arguments.platform.alignment
+    pads_rows = (
+        store is not regions.root and line > 8 and any(body.lane_variables for body in producer.bodies())
+    )
 
     # A dimension's capacity is the most that its extent ever is; the memory is reserved before any loop runs.
     extents: list[Node] = []
     capacities: list[Node] = []
     for d, (dim, (lo, hi)) in enumerate(zip(schedule.dims, stored, strict=True)):
         extent, most = index.maximum(index.extent(lo, hi), index.ZERO), regions.most_elements(lo, hi)
-        capacity = index.maximum(index.extent(*whole[d]), index.ZERO)
+        capacity = index.maximum(index.extent(*whole[d]), index.ZERO).called(f"{producer.name}_extent{d}")
         if d in realization.folds:
             extent = capacity = realization.folds[d]
         elif extent.is_const or (most is not None and most <= _MOST_FIXED_EXTENT):
@@ -67,8 +69,8 @@ def lay_out(realization: Realization, regions: Regions) -> None:
         multiple = index.ONE
         if dim.storage_alignment is not None:
             multiple = regions.positive(dim.storage_alignment, "A storage alignment", dim.location)
-        elif pads_rows and producer.rank > 1 and d == schedule.storage_order[0] and extent.hi > _CACHE_LINE:
-            multiple = index.number(_CACHE_LINE // min(stored_as(t).bytes for t in producer.stored_types))
+        elif pads_rows and producer.rank > 1 and d == schedule.storage_order[0] and extent.hi > line:
+            multiple = index.number(line // min(stored_as(t).bytes for t in producer.stored_types))
         extents.append(_aligned(extent, multiple))
         capacities.append(_aligned(capacity, multiple))
 

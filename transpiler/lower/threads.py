@@ -15,6 +15,7 @@ from ..ir.stmt import (
     If,
     LoopKind,
     ParallelFor,
+    Print,
     Return,
     Store,
     Subroutine,
@@ -69,8 +70,8 @@ def merge_parallel_loops(body: Body) -> Body:
     return result
 
 
-def _serial(body: Body) -> Body:
-    changed = [stmt.changed(body=_serial) for stmt in body]
+def without_threads(body: Body) -> Body:
+    changed = [stmt.changed(body=without_threads) for stmt in body]
     return [
         replace(s, kind=LoopKind.SERIAL) if isinstance(s, For) and s.kind is LoopKind.PARALLEL else s
         for s in changed
@@ -103,7 +104,7 @@ def _work(body: Body, known: dict[Variable, Node], outside: set[Variable]) -> No
 
 
 class Outliner:
-    """`extra` are variables that the emitter's own code in a task refers to."""
+    """`extra` are variables that the emitter's own code refers to where a task fails or prints."""
 
     def __init__(self, threads: Node, extra: list[Variable]) -> None:
         self.tasks: list[Subroutine] = []
@@ -113,31 +114,31 @@ class Outliner:
         result: Body = []
         for stmt in body:
             if isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL:
-                previous = result[-1] if result else None
-                result.append(
-                    self._outline(
-                        stmt, previous.text if isinstance(previous, Comment) else stmt.variable.owner
-                    )
-                )
+                owner = stmt.variable.owner
+                above = (s for s in result[::-1] if isinstance(s, Comment) and s.func == owner)
+                result.append(self._outline(stmt, next(above, Comment(owner, func=owner))))
             else:
                 result.append(stmt.changed(body=self.body))
         return result
 
-    def _outline(self, loop: For, stage: str) -> ParallelFor:
-        body = without_dead_code(_serial(loop.body))
+    def _outline(self, loop: For, stage: Comment) -> ParallelFor:
+        body = without_dead_code(without_threads(loop.body))
         free = free_in([loop]) - {WORLD}
         can_fail = any(isinstance(stmt, Check) for stmt in walk(body))
         used = free_in(body) & free
         order = dict.fromkeys(
             n for s in walk(body) for n in postorder(s.expressions()) if isinstance(n, Variable) and n in used
         )
-        shared = sorted(order, key=lambda v: (not is_pointer(v), v.name)) + self._extra * can_fail
+        reports = can_fail or any(isinstance(stmt, Print) for stmt in walk(body))
+        order |= dict.fromkeys(self._extra * reports)
+        shared = sorted(order, key=lambda v: (not is_pointer(v), v.name))
         task = Subroutine(
             f"{loop.variable.owner}_task",
             [loop.variable, *shared],
             body + [Return(build.const(I32, 0))] * can_fail,
             I32 if can_fail else None,
-            f"One iteration of the parallel loop over {loop.variable.name} of {stage}.",
+            f"One iteration of the parallel loop over {loop.variable.name} of {stage.text}.",
+            stage,
         )
         self.tasks.append(task)
         is_small = build.lt(_work([loop], {}, free - {THREAD}), index.number(_LEAST_SHARED_WORK))

@@ -124,7 +124,9 @@ class _Unroller:
         self._tested.update(margins)
         fast = self.body(assuming(_filled(body, set(margins)), full), loops, in_vector)
         # A test that no loop affects fails only for images smaller than a tile.
-        slow = self.body(_rolled(body, keep_vectors=not loops.isdisjoint(full.free)), loops, in_vector)
+        slow = self.body(
+            _rolled(instantiate(body, {}), keep_vectors=not loops.isdisjoint(full.free)), loops, in_vector
+        )
         self._tested.difference_update(margins)
         return fast, slow
 
@@ -133,7 +135,7 @@ class _Unroller:
     ) -> Body | None:
         if not (margins := self._untested(body, with_vectors=is_tile)):
             return None
-        full = build.all_of(map(at_least_zero, margins))
+        full = build.all_of(map(at_least_zero, margins)).called("is_whole_tile")
         return when(full, *self._both(body, margins, loops, in_vector))
 
     def _peeled(self, loop: For, loops: frozenset[Variable], in_vector: bool) -> Body | None:

@@ -118,7 +118,8 @@ class Windows:
         # A window that moves backward is the mirror image of one that moves forward.
         near, far = (lo, hi) if trend > 0 else (index.scaled(hi, -1), index.scaled(lo, -1))
         name = f"{producer.name}_{producer.function.args[d].name}"
-        first, after = (index.coordinate(f"{name}_{role}") for role in ("held", "next"))
+        reach = min(near.lo, far.lo, 0), max(far.hi + 1, near.hi, 0)
+        first, after = (Variable(f"{name}_{role}", INDEX, reach) for role in ("held", "next"))
         start = Variable(f"{name}_from", INDEX, (near.lo, max(far.hi + 1, near.hi)))
         outside.declarations += [Let(first, index.ZERO, mutable=True), Let(after, index.ZERO, mutable=True)]
         continues = build.all_of((build.le(first, near), build.lt(near, after)))

@@ -22,10 +22,11 @@ from ..program.parameter import BufferParameter, Parameter
 from ..program.pipeline import Program
 from ..target import Target, TargetFeature, get_host_target
 from . import cache, process
-from .toolchain import LIBRARY, find_compiler
+from .toolchain import LIBRARY, Compiler, find_compiler
 
 if TYPE_CHECKING:
     from ..emit.source import SourceFile
+    from .emulator import Emulator, Guest
 
 # For each buffer and dimension, the stride that is built into the code, or None.
 Strides = tuple[tuple[int | None, ...], ...]
@@ -33,7 +34,11 @@ _T = TypeVar("_T")
 
 _LANES = "lanes.json"
 _CPU_FEATURES = ("SSE", "AVX", "FMA", "F16C", "ARM", "SVE")
+# These show names.
 _TRACES = (
+    TargetFeature.Debug,
+    TargetFeature.Profile,
+    TargetFeature.ProfileByTimer,
     TargetFeature.TraceLoads,
     TargetFeature.TraceStores,
     TargetFeature.TraceRealizations,
@@ -58,9 +63,14 @@ def package_key(*parts: object) -> str:
     return cache.key_of(_package_version(), *parts)
 
 
-def _require_runnable(target: Target) -> None:
+def _emulator_for(target: Target) -> Emulator | None:
+    """None if this machine can run the code itself."""
     host = get_host_target()
-    if (target.arch, target.bits, target.os) != (host.arch, host.bits, host.os):
+    if (target.arch, target.bits) != (host.arch, host.bits):
+        from .emulator import Emulator
+
+        return Emulator(target)
+    if target.os is not host.os:
         raise HalideError(
             f"This machine is {host}, so it cannot run code for {target}.",
             "use compile_to_c for that target.",
@@ -70,6 +80,7 @@ def _require_runnable(target: Target) -> None:
         raise HalideError(
             f"This machine's CPU lacks {', '.join(missing)}, which {target} needs.", "use the host target."
         )
+    return None
 
 
 def from_cache(key: str, build: Callable[[Path], object], read: Callable[[Path], _T]) -> _T:
@@ -88,11 +99,11 @@ def from_cache(key: str, build: Callable[[Path], object], read: Callable[[Path],
         ) from None
 
 
-class Variant(process.Library):
+class Variant:
     """The code for one layout. After a cache hit, `failures` is found only once a call fails."""
 
-    def __init__(self, path: Path, strides: Strides, digest: str) -> None:
-        super().__init__(path)
+    def __init__(self, code: process.Library | Guest, strides: Strides, digest: str) -> None:
+        self.code, self.entry = code, code.entry
         self.strides, self.digest = strides, digest
         self.failures: list[Failure] | None = None
 
@@ -101,7 +112,7 @@ class JitPipeline:
     """`inputs` are the listed arguments and then the Buffers that the program reads, or all that it reads."""
 
     def __init__(self, program: Program, listed: Sequence[Parameter] | None, target: Target) -> None:
-        _require_runnable(target)
+        self.emulator = _emulator_for(target)
         self.program, self.target = program, Target(target)
         self._listed = list(listed or ())
         self._lock = threading.RLock()
@@ -136,6 +147,7 @@ class JitPipeline:
 
     def _lower(self, strides: Strides) -> SourceFile:
         from .. import compiler
+        from ..emit.module import Export
         from ..emit.source import SourceFile
 
         known = dict(zip(self.buffers, strides, strict=True))
@@ -145,7 +157,7 @@ class JitPipeline:
                 self.program, self.inputs, "pipeline", self.target, lambda p, d: known[p][d]
             )
             self._lanes = {(self.buffers.index(p), d) for p, d in module.lane_dimensions}
-            return SourceFile(module)
+            return SourceFile([Export(module.name, [module])], module.platform)
 
         return compiler.with_deep_stack(work)
 
@@ -193,32 +205,44 @@ class JitPipeline:
     def _variant(self, strides: Strides, source: SourceFile | None) -> Variant:
         if strides in self._variants:
             return self._variants[strides]
-        toolchain = find_compiler()
+        toolchain = self.emulator or find_compiler()
 
         def build(work: Path) -> None:
             from ..simd.targets import instruction_set
 
             nonlocal source
             source, isa = source or self._lower(strides), instruction_set(self.target)
-            toolchain.build_library(source.text, isa.features if isa else (), source.has_vectors, work)
+            if isinstance(toolchain, Compiler):
+                toolchain.build_library(source.text, isa.features if isa else (), source.has_vectors, work)
+            else:
+                (work / "pipeline.c").write_text(source.text, encoding="utf-8")
+                toolchain.build(work, "pipeline.c")
+
+        def load(entry: Path) -> Variant:
+            if isinstance(toolchain, Compiler):
+                return Variant(process.Library(entry / LIBRARY), strides, self._fingerprint.digest)
+            from .emulator import PROGRAM, Guest
+
+            code = Guest(toolchain, entry / PROGRAM, [*self.inputs, *self.outputs])
+            return Variant(code, strides, self._fingerprint.digest)
 
         variant = self._variants[strides] = from_cache(
             self._key(toolchain.identity, strides),
             build,
-            lambda entry: Variant(entry / LIBRARY, strides, self._fingerprint.digest),
+            load,
         )
         variant.failures = source.failures if source else None
         return variant
 
     def error(self, variant: Variant, status: int) -> HalideError:
         """The error for the call that has just failed on this thread."""
-        number, *values = process.last_failure.text.split()
+        number, *values = process.last_failure.text.split("\t")
         if variant.failures is None and self.is_current() and variant.digest == self._fingerprint.digest:
             variant.failures = self._lower(variant.strides).failures
         if variant.failures is None:
             return HalideError(f"The pipeline failed with halide_error_code_{ErrorCode(status).name}.")
         failure = variant.failures[int(number)]
-        text = "".join(piece + value for piece, value in zip(failure.pieces, (*values, ""), strict=False))
+        text = "".join(piece + value for piece, value in zip(failure.pieces, values, strict=False))
         error = HalideError(text, failure.fix)
         if failure.location and failure.location != error.location:
             text += f"\nThe pipeline was run at {error.location}."

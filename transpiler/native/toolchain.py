@@ -19,8 +19,8 @@ from . import cache
 LIBRARY = "pipeline.so"
 _CANDIDATES = ("gcc", "clang", "cc", *(f"clang-{version}" for version in range(22, 13, -1)))
 _INSTALL = "install gcc or clang (apt install gcc, or xcode-select --install), or set CC to one."
-_COMMON = ("-std=c99", "-fPIC", "-pipe", "-w", "-fno-asynchronous-unwind-tables")
-_FLOATS = ("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
+_COMMON = ("-std=c99", "-D_POSIX_C_SOURCE=200809L", "-fPIC", "-pipe", "-w", "-fno-asynchronous-unwind-tables")
+FLOAT_FLAGS = ("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
 # The passes have already vectorised, unrolled, hoisted and shared, so gcc's -O2 adds only compile time.
 # Its merging of statements into one expression undoes their order, and takes quadratic time.
 _FLAGS = {"gcc": ("-O1", "-fno-tree-ter"), "clang": ("-O2", "-fno-vectorize", "-fno-slp-vectorize")}
@@ -69,7 +69,7 @@ class Compiler(NamedTuple):
     def build_library(self, source: str, features: Sequence[str], has_vectors: bool, work: Path) -> None:
         facts = cache.obtain(cache.key_of("facts", self.identity), self._probe) / "facts.json"
         family, has_openmp = json.loads(facts.read_bytes())
-        flags = [*_COMMON, *_FLOATS, *_FLAGS[family], *(f"-m{feature}" for feature in features)]
+        flags = [*_COMMON, *FLOAT_FLAGS, *_FLAGS[family], *(f"-m{feature}" for feature in features)]
         flags += ["-fopenmp"] * has_openmp
         (work / "pipeline.c").write_text(source, encoding="utf-8")
         libraries = ["-lm"]

@@ -209,6 +209,7 @@ class StageEditor:
                 )
             branch = definition.copied()
             branch.specializations = []
+            branch.schedule.directives.append(f"specialize({condition!r})")
             existing = Specialization(condition, branch)
             definition.specializations.append(existing)
             revision.advance()

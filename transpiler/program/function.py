@@ -87,7 +87,11 @@ class Definition:
         result.predicate = change(self.predicate)
         old = self.schedule
         result.schedule = replace(
-            old, loops=list(old.loops), transforms=list(old.transforms), prefetches=list(old.prefetches)
+            old,
+            loops=list(old.loops),
+            transforms=list(old.transforms),
+            prefetches=list(old.prefetches),
+            directives=list(old.directives),
         )
         result.specializations = [
             Specialization(s.condition, s.definition.copied(change)) for s in self.specializations
@@ -105,6 +109,16 @@ class ExternDefinition:
 
 
 @dataclass(eq=False)
+class Requirement:
+    """A condition on the pipeline's arguments, and the message for when it fails."""
+
+    condition: Node
+    pieces: tuple[str, ...]
+    shown: tuple[Node, ...]
+    location: Location = field(default_factory=user_location, compare=False)
+
+
+@dataclass(eq=False)
 class Function:
     name: str = field(compare=False)
     dtypes: tuple[DType, ...] | None = None
@@ -117,6 +131,8 @@ class Function:
     # What a consumer calls in this Func's place. None stands for every other consumer.
     wrappers: dict[Function | None, Function] = field(default_factory=dict)
     stands_for: Function | BufferParameter | None = None  # what it wraps or is a clone of
+    requirements: list[Requirement] = field(default_factory=list)  # of any pipeline that it is part of
+    made_by: str = field(default="", compare=False)  # the call that stands for its definition, if any
     frozen: bool = field(default=False, compare=False)
     location: Location = field(default_factory=user_location, compare=False)
 

@@ -152,6 +152,7 @@ class StageSchedule:
     fusion: Fusion | None = None
     reassociated: bool = False  # a directive has changed the order of a reduction
     reassociated_at: Location | None = field(default=None, compare=False)
+    directives: list[str] = field(default_factory=list, compare=False)  # as they were written
 
     def find(self, variable: Variable) -> int | None:
         """The position of the loop over this variable, or else over the only one with its name."""
@@ -196,3 +197,4 @@ class FunctionSchedule:
     trace_tags: list[str] = field(default_factory=list)
     debug_file: str | None = None
     debug_file_at: Location | None = field(default=None, compare=False)
+    directives: list[str] = field(default_factory=list, compare=False)

@@ -179,7 +179,7 @@ class Selector:
     def _mask(self, node: Node, bits: int) -> Registers:
         name, args, lanes = node.op, node.args, mask_type(bits)
         if not self.varies(node):
-            return self(build.negate(build.cast(lanes, node)))
+            return self(build.negate(build.cast(lanes, node)).called(f"{describe(node)}_mask"))
         if isinstance(node, Variable):
             return self._resize_mask(self.variables[node], 8, bits)
         if name == op.NOT:

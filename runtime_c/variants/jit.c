@@ -1,3 +1,4 @@
+/* In the JIT, where Python takes the text and the failures. */
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -12,8 +13,7 @@ typedef struct tp_process {
 
 static tp_process *tp_shared;
 
-void tp_attach(tp_process *process)
-{
+void tp_attach(tp_process *process) {
     tp_shared = process;
 }
 
@@ -22,8 +22,7 @@ typedef struct tp_call {
     char failure[2048];
 } tp_call;
 
-static inline int64_t tp_threads(void)
-{
+static inline int64_t tp_threads(void) {
 #ifdef _OPENMP
     return tp_shared->threads < 4096 ? tp_shared->threads : 4096;
 #else
@@ -31,14 +30,21 @@ static inline int64_t tp_threads(void)
 #endif
 }
 
-static void tp_write(const char *text)
-{
+static void halide_print(void *user_context, const char *text) {
+    (void)user_context;
     tp_shared->write(text);
 }
 
+static int64_t halide_current_time_ns(void *user_context) {
+    (void)user_context;
+    return tp_clock();
+}
+
 /* Keeps the first failure of a call, on whichever thread it happens. */
-__attribute__((cold, noinline)) static int tp_fail(tp_call *call, int code, const char *format, ...)
-{
+#ifndef __hexagon__ /* where cold code calls helpers that the emulator lacks */
+__attribute__((cold, noinline))
+#endif
+static int tp_fail(tp_call *call, int code, const char *format, ...) {
     if (!__atomic_exchange_n(&call->failed, 1, __ATOMIC_ACQ_REL)) {
         va_list values;
         va_start(values, format);
@@ -49,8 +55,7 @@ __attribute__((cold, noinline)) static int tp_fail(tp_call *call, int code, cons
 }
 
 /* A block starts with its size. One is kept between calls, which spares them its page faults. */
-static size_t *tp_borrow(size_t size)
-{
+static size_t *tp_borrow(size_t size) {
     size_t *block = __atomic_exchange_n(&tp_shared->spare, NULL, __ATOMIC_ACQ_REL);
     if (block && *block >= size) return block;
     free(block);
@@ -59,8 +64,7 @@ static size_t *tp_borrow(size_t size)
     return block;
 }
 
-static void tp_give_back(size_t *block)
-{
+static void tp_give_back(size_t *block) {
     const size_t most_kept = (size_t)256 << 20;
     if (block && *block <= most_kept) block = __atomic_exchange_n(&tp_shared->spare, block, __ATOMIC_ACQ_REL);
     free(block);

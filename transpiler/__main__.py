@@ -1,0 +1,5 @@
+"""`python -m transpiler`."""
+
+from .cli import main
+
+main()

@@ -1,0 +1,116 @@
+"""One module's C functions, and what they need from the file that holds them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..ir import build, op
+from ..ir.cfunction import CFunction
+from ..ir.node import Node, Variable
+from ..ir.stmt import Comment, Subroutine, expressions_in, free_in
+from ..ir.traverse import find
+from ..ir.types import I32, I64, DType, c_name
+from ..lower import entry
+from ..lower.buffers import BufferArgument
+from .helpers import CLAMP, define_helper, helper_name
+from .interface import run_name
+from .module import Module
+from .stages import marked
+from .statements import INDENT, Statements
+from .text import comment_lines, declaration
+from .wrapping import WIDTH, wrapped
+
+if TYPE_CHECKING:
+    from .source import SourceFile
+
+
+class Functions:
+    """`suffix` tells helpers for this module's instruction set from the file's others."""
+
+    def __init__(self, file: SourceFile, module: Module, suffix: str) -> None:
+        self._file, self._module, self._suffix = file, module, suffix
+        self.platform, self.threads = module.platform, file.threads
+        self.include, self.use, self.number = file.include, file.use, file.number
+        self._attribute = f"TP_TARGET{suffix.upper()} " if module.isa and module.isa.features else ""
+        self._vector_helpers = {r.name: r for r in module.subroutines if r.stage is None}
+        self._task_names = {task: file.names.fresh(task.name) for task in module.subroutines if task.stage}
+        self._captions: set[tuple[str, ...]] = set()
+
+    def function(self, function: CFunction) -> str:
+        if function.name not in self._vector_helpers:
+            return self._file.extern(function)
+        self._define(function.name + self._suffix, self._vector_helpers[function.name], "static inline ")
+        return function.name + self._suffix
+
+    def helper(self, node: Node, source: DType, result: DType) -> str:
+        name = helper_name(
+            node.op, source, result, node.value is True, I32 if self.platform.is_small else I64
+        )
+        name += self._suffix * (node.op not in (op.MIN, op.MAX, CLAMP))
+        if name not in self._file.functions:
+            self._define(name, define_helper(node, name, source, result), "static inline ")
+        return name
+
+    def name_of(self, subroutine: Subroutine) -> str:
+        return self._task_names[subroutine]
+
+    def fresh_global(self, name: str) -> str:
+        return self._file.names.fresh(name)
+
+    def define_text(self, name: str, text: str) -> None:
+        self._file.functions[name] = text
+
+    def caption(self, comment: Comment) -> tuple[str, ...]:
+        """A stage's details come only with the first of its copies."""
+        if not comment.details or comment.details in self._captions:
+            return (comment.text,)
+        self._captions.add(comment.details)
+        return comment.details
+
+    def _define(self, name: str, routine: Subroutine, linkage: str) -> None:
+        if name in self._file.functions:
+            return
+        statements = Statements(self._file.names.nested(), self)
+        names, text = statements.names, statements.text
+        parameters = ", ".join(declaration(text.type_of(p), names.declare(p)) for p in routine.parameters)
+        details = self.caption(routine.stage) if routine.stage and routine.stage.details else ()
+        lines = statements.block(routine.body, INDENT)
+        unused = [f"{INDENT}(void){names.of[p]};" for p in routine.parameters if p not in text.mentioned]
+        is_helper = name.startswith("tp_")
+        result = "void" if not routine.result else c_name(routine.result) if is_helper else "int"
+        is_tiny = len(lines) == 1 and not find(
+            expressions_in(routine.body), op.FMA, op.INTRINSIC, *op.ROUNDINGS
+        )
+        attribute = (
+            ""
+            if is_tiny and is_helper and not find(expressions_in(routine.body), op.EXTERN)
+            else self._attribute
+        )
+        head = f"{attribute}{linkage}{result} {name}({parameters or 'void'})"
+        above = marked(routine.stage, comment_lines([routine.comment, *details], "")) if routine.stage else []
+        if is_tiny and not unused and len(head + lines[0]) < WIDTH:
+            whole = [f"{head} {{ {lines[0].strip()} }}"]
+        else:
+            whole = [*wrapped(head + " {", ""), *unused, *lines, "}"]
+        self._file.functions[name] = "\n".join(above + whole)
+
+    def _define_constants(self, buffer: BufferArgument) -> None:
+        layout, text = buffer.layout, Statements(self._file.names, self).text
+        name = self._file.names.declare(layout.pointer)
+        array: Any = buffer.embedded.view(layout.element.name)
+        values = ", ".join(text(build.const(layout.element, value)) for value in array.ravel().tolist())
+        whole = f"static const {c_name(layout.element)} {name}[] = {{{values or '0'}}};"
+        self._file.functions[name] = "\n".join(wrapped(whole, ""))
+
+    def define_all(self, is_public: bool) -> None:
+        module = self._module
+        used = free_in(module.body)
+        for buffer in module.arguments.buffers.values():
+            if buffer.embedded is not None and buffer.layout.pointer in used:
+                self._define_constants(buffer)
+        for task, name in self._task_names.items():
+            self._define(name, task, "static ")
+        extra: list[Variable] = [entry.MEMORY, entry.MEMORY_SIZE, entry.SIZE_WANTED] * module.uses_scratch
+        extra += [entry.CALL_STATE] * self.platform.is_jit
+        run = Subroutine(run_name(module), module.parameters + extra, module.body, I32)
+        self._define(run.name, run, "" if is_public and run.name == module.name else "static ")

@@ -1,0 +1,57 @@
+"""Keeps each directive as the user wrote it, to be shown in the emitted C."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from .expr import Operators
+
+_Class = TypeVar("_Class", bound=type)
+Log = Callable[[Any], list[str]]
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, (list, tuple)):
+        return f"[{', '.join(map(_spelled, value))}]"
+    if isinstance(value, enum.Enum):
+        return f"{type(value).__name__}.{value.name}"
+    if callable(name := getattr(value, "name", None)):
+        return str(name())
+    if level := getattr(value, "level", None):
+        return (
+            f"{level.function}, {level.variable!r}"
+            if level.function
+            else "root"
+            if level.is_root
+            else "inline"
+        )
+    if isinstance(value, Operators):
+        return repr(value._node()) if getattr(value, "defined", lambda: True)() else "Expr()"
+    return str(value) if isinstance(value, (int, float, str)) or hasattr(value, "item") else "..."
+
+
+def _recorded(method: Callable[..., Any], log: Log) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def call(self: Any, *args: Any, **named: Any) -> Any:
+        before = len(log(self))
+        result = method(self, *args, **named)
+        written = [*map(_spelled, args), *(f"{key}={_spelled(value)}" for key, value in named.items())]
+        # This replaces what it logged by way of other directives.
+        log(self)[before:] = [f"{method.__name__}({', '.join(written)})"]
+        return result
+
+    return call
+
+
+def records(methods: str, log: Log) -> Callable[[_Class], _Class]:
+    """Has these methods of a class add themselves to the list that `log` gives for the object."""
+
+    def decorate(cls: _Class) -> _Class:
+        for name in methods.split():
+            setattr(cls, name, _recorded(getattr(cls, name), log))
+        return cls
+
+    return decorate

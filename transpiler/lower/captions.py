@@ -1,0 +1,78 @@
+"""The comments that show each stage's definition and schedule above its loops."""
+
+from __future__ import annotations
+
+from ..ir import build
+from ..ir.printer import expression_text
+from ..ir.stmt import Body, Comment, For, ParallelFor, Stmt, walk
+from ..program.function import Definition, Function
+from ..program.wrappers import callee
+from .graph import Producer, StageBody
+
+_MOST_NODES = 150
+_MOST_INLINED = 12
+
+
+def _definition(function: Function, definition: Definition) -> str:
+    site, values = (
+        ", ".join(expression_text(node, _MOST_NODES) for node in nodes)
+        for nodes in (definition.args, definition.values)
+    )
+    text = f"{function.name}[{site or '()'}] = {values}"
+    if function.made_by:
+        return f"{function.name} = {function.made_by}"
+    if domain := definition.domain:
+        for variable, (least, extent) in zip(domain.variables, domain.ranges, strict=True):
+            text += f", for {extent!r} values of {variable.name} from {least!r}"
+    if definition.predicate is not build.TRUE:
+        text += f", where {expression_text(definition.predicate, _MOST_NODES)}"
+    return text
+
+
+class Captions:
+    """An inline Func is shown once, with the first stage that it is part of."""
+
+    def __init__(self, producers: list[Producer]) -> None:
+        self._shown = {producer.function for producer in producers}
+        self._inlined = {producer: self._inlined_in(producer.function) for producer in producers}
+
+    def _inlined_in(self, function: Function) -> list[Function]:
+        found = [function]
+        for reader in found:
+            for source in (callee(source, reader) for source in reader.sources()):
+                if isinstance(source, Function) and source not in self._shown and source.stages:
+                    self._shown.add(source)
+                    found.append(source)
+        return found[1 : _MOST_INLINED + 1][::-1]
+
+    def __call__(self, producer: Producer, stage: StageBody) -> tuple[str, ...]:
+        function, definition = producer.function, stage.definition
+        inlined = self._inlined[producer] if stage.stage == 0 else []
+        lines = [_definition(f, f.stages[0]) for f in inlined] + [_definition(function, definition)]
+        directives = [*function.schedule.directives * (stage.stage == 0), *definition.schedule.directives]
+        if directives:
+            lines.append(".".join((function.stage_name(stage.stage), *directives)))
+        return tuple(lines)
+
+
+def _first_owner(stmt: Stmt) -> str | None:
+    first = next((s for s in walk([stmt]) if isinstance(s, (Comment, For, ParallelFor))), None)
+    return first.variable.owner if isinstance(first, For) else None
+
+
+def with_resumptions(body: Body, stages: tuple[Comment, ...] = ()) -> Body:
+    """Names a stage again where its loops go on after those of a Func that it reads.
+
+    `stages` are those whose loops enclose the body.
+    """
+    result: Body = []
+    is_interrupted, own = False, stages
+    for stmt in body:
+        if isinstance(stmt, Comment) and stmt.func:
+            is_interrupted, own = True, (*stages, stmt)
+        elif is_interrupted and stages and _first_owner(stmt) == stages[-1].func:
+            result.append(Comment(stages[-1].text, func=stages[-1].func))
+            is_interrupted, own = False, stages
+        is_interrupted |= any(isinstance(s, Comment) and s.func for s in walk([stmt]))
+        result.append(stmt.changed(body=lambda inner: with_resumptions(inner, own)))  # noqa: B023
+    return result

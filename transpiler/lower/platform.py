@@ -1,0 +1,73 @@
+"""What a target's system offers the emitted code, and which options its features ask for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..ir.node import Variable
+from ..ir.types import HANDLE, I32, Number
+from ..target import Target, TargetArch, TargetFeature, TargetOS
+
+# The first argument under the feature user_context, which every hook is then given.
+USER_CONTEXT = Variable("user_context", HANDLE)
+# On 32-bit targets. runtime_c/variants/small.c checks it.
+SMALL_COORDINATE_LIMIT = 250_000_000
+
+
+@dataclass(frozen=True)
+class Platform:
+    target: Target
+    is_jit: bool = False
+
+    def _has(self, feature: TargetFeature) -> bool:
+        return self.target.has_feature(feature)
+
+    @property
+    def is_bare(self) -> bool:
+        """No heap, threads, mutable globals or C library."""
+        return self.target.os is TargetOS.NoOS
+
+    @property
+    def has_libm(self) -> bool:
+        """On Hexagon each of its functions would be a call, and no faster than our own."""
+        return not self.is_bare and self.target.arch is not TargetArch.Hexagon
+
+    @property
+    def is_small(self) -> bool:
+        """Whether coordinates are kept in int32 where they fit."""
+        return self.target.bits == 32
+
+    @property
+    def coordinates(self) -> tuple[Number, Number]:
+        """The range of a buffer's first and last coordinates."""
+        return (
+            (-SMALL_COORDINATE_LIMIT - 1, SMALL_COORDINATE_LIMIT + 1) if self.is_small else (I32.lo, I32.hi)
+        )
+
+    @property
+    def alignment(self) -> int:
+        """Of each array in the working memory: a vector, a cache line, or without either a double."""
+        if self.target.arch is TargetArch.Hexagon:
+            return 128
+        return 8 if self.is_bare and self.is_small else 64
+
+    @property
+    def has_user_context(self) -> bool:
+        return self._has(TargetFeature.UserContext) and not self.is_jit
+
+    @property
+    def checks_arguments(self) -> bool:
+        """The JIT always does, since it acts on what the checks find."""
+        return self.is_jit or not self._has(TargetFeature.NoAsserts)
+
+    @property
+    def words_errors(self) -> bool:
+        return self.is_jit or not self.is_bare
+
+    @property
+    def logs(self) -> bool:
+        return self._has(TargetFeature.Debug)
+
+    @property
+    def profiles(self) -> bool:
+        return self._has(TargetFeature.Profile) or self._has(TargetFeature.ProfileByTimer)
