@@ -81,7 +81,7 @@ def test_the_header_gives_the_region_and_the_memory(tmp_path):
             || pipeline_with_scratch(&in, 1, &out, NULL, 0) != halide_error_code_buffer_extents_too_large;
     }
     """
-    (tmp_path / "main.c").write_text(main)
+    (tmp_path / "main.c").write_text(main + "\n")
     command(CLANG, *STRICT, *SANITIZE, "main.c", "pipeline.c", "-o", "main", cwd=tmp_path)
     assert command(tmp_path / "main") == ""
 

@@ -25,6 +25,7 @@ def parse_arguments():
     length.add_argument("--count", type=int, default=100, help="cases to try (default 100)")
     length.add_argument("--minutes", type=float, help="time to go on for")
     parser.add_argument("--seed", type=int, default=random.randrange(10**9), help="default: a fresh one")
+    parser.add_argument("--target", help="for every case; the runner jit emulates another processor's")
     parser.add_argument("--jobs", type=int, default=1, help="cases to run at once")
     parser.add_argument("--no-shrink", action="store_true", help="write failures as they were found")
     parser.add_argument("--keep-going", action="store_true", help="do not stop at the first failure")
@@ -48,10 +49,13 @@ class Campaign:
             late = minutes and time.monotonic() - self.started > 60 * minutes
             return None if self.stopped or late else next(self.seeds, None)
 
+    def job(self, case, runs):
+        return job_for(self.options.runner, case, runs, self.options.target)
+
     def work(self, workspace):
         with contextlib.closing(Worker(workspace)) as worker:
             for seed in iter(self.next_seed, None):
-                self.try_seed(seed, lambda case, runs: worker.run(job_for(self.options.runner, case, runs)))
+                self.try_seed(seed, lambda case, runs: worker.run(self.job(case, runs)))
 
     def try_seed(self, seed, check):
         options = self.options
@@ -69,7 +73,7 @@ class Campaign:
         if not options.no_shrink and failure.kind != "timeout":
             case, failure = shrink(case, failure, check)
             runs = runs_of(case)
-        job = job_for(options.runner, case, runs)
+        job = self.job(case, runs)
         heading = f"{options.runner}, seed {seed}, target {job.target}\n{failure.kind}: {failure.detail}"
         options.out.mkdir(parents=True, exist_ok=True)
         path = options.out / f"{options.runner}_{seed}.py"

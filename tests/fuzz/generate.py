@@ -10,6 +10,8 @@ from .evaluate import expected_run
 from .schedules import random_schedule
 
 TARGETS = {"host": 3, "x86-64-linux-avx2-fma": 3, "x86-64-linux-sse41": 3, "x86-64-linux": 1}
+# Their portable C, which counts in int32, runs on any machine.
+TARGETS |= {"riscv-32-linux": 1, "arm-32-noos-no_neon": 1}
 _LAYOUTS = {
     None: 12,
     "padded": 3,

@@ -24,7 +24,8 @@ def strides_of(layout, extents):
 class Storage:
     """The smallest block of memory that holds a buffer in its layout, with `margin` elements either side."""
 
-    def __init__(self, spec, is_output, margin=0):
+    def __init__(self, spec, is_output, margin=0, page_edge=None):
+        """`page_edge` is "start" or "end" for a block that must meet a page's, where an emulator guards it."""
         self.spec, self.is_output = spec, is_output
         values = spec["values"]
         self.strides = strides_of(spec["layout"], values.shape)
@@ -32,7 +33,10 @@ class Storage:
         self.offset = (margin - sum(r for r in reaches if r < 0)) * values.itemsize
         self.filler = 1 if values.dtype == bool else 0x5A
         size = (sum(map(abs, reaches)) + 1 + 2 * margin) * values.itemsize
-        self.block = np.full(size, self.filler, np.uint8)
+        self.block = np.full(size + 4096 * bool(page_edge), self.filler, np.uint8)
+        if page_edge:
+            start = -(self.block.ctypes.data + size * (page_edge == "end")) % 4096
+            self.block = self.block[start : start + size]
         self.view = self.view_of(self.block)
         self.view[...] = values
         if is_output:  # so that an element left unwritten is wrong
@@ -72,9 +76,13 @@ class Storage:
 
 def check_jit(hl, build, runs, target):
     pipeline, arguments = build(hl)
-    for run in runs:
-        inputs = [Storage(spec, False, margin=64) for spec in run["inputs"]]
-        outputs = [Storage(spec, True, margin=64) for spec in run["outputs"]]
+    for number, run in enumerate(runs):
+        is_native = target.startswith(("host", "x86-64"))
+        placing = (
+            {"margin": 64} if is_native else {"page_edge": ("end", "start")[(number + len(arguments)) % 2]}
+        )
+        inputs = [Storage(spec, False, **placing) for spec in run["inputs"]]
+        outputs = [Storage(spec, True, **placing) for spec in run["outputs"]]
         values = {storage.spec["name"]: storage.buffer(hl) for storage in inputs} | run["params"]
         for name, argument in arguments.items():
             argument.set(values[name])

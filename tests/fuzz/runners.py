@@ -57,11 +57,13 @@ def _runnable(target):
     return target if "avx2" not in target or "avx2" in cpuinfo.read_text() else "host"
 
 
-def job_for(runner, case, runs):
+def job_for(runner, case, runs, target=None):
+    """With a `target` for another processor, the runner jit emulates it."""
     on_halide = runner.startswith("halide")
     if runner == "halide":
         case = case._replace(schedule=root_schedule(case))
-    target = ("host" if on_halide else _runnable(case.target)) + "-strict_float" * case.strict
+    is_host = on_halide or (runner == "jit" and "-32-" in case.target)
+    target = (target or ("host" if is_host else _runnable(case.target))) + "-strict_float" * case.strict
     source = render.build_function(case, declare_strides=runner != "jit")
     compiler = case.compiler if runner == "sanitize" else None
     return Job("halide" if on_halide else "transpiler", source, runs, target, compiler)

@@ -27,14 +27,16 @@ _SHIM = """\
 #include <stdlib.h>
 
 int call_pipeline(void **args, int own_scratch) {{
-    if (own_scratch) {{
+    if (own_scratch || {is_bare}) {{
         size_t size = fuzzed_scratch_size({arguments});
         void *scratch = malloc(size);
         int status = fuzzed_with_scratch({arguments}, scratch, size);
         free(scratch);
         return status;
     }}
+#if !{is_bare}
     return fuzzed({arguments});
+#endif
 }}
 """
 
@@ -125,6 +127,7 @@ def _build(pipeline, arguments, run, target, compiler, shared, folder):
     casts = [f"*({_c_type(a.type())} *)" if name in run["params"] else "" for name, a in arguments.items()]
     casts += [""] * len(run["outputs"])
     shim = _SHIM.format(
+        is_bare=int("noos" in str(target)),
         arguments=", ".join(f"{cast}args[{i}]" for i, cast in enumerate(casts)),
     )
     (folder / "shim.c").write_text(shim)

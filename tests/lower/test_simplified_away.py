@@ -60,7 +60,7 @@ def test_a_widened_value_compared_with_a_constant_that_it_cannot_equal(tmp_path)
 def test_compute_with_a_func_whose_read_folds_as_it_is_written():
     folded, g = define("folded", x, hl.u8(x)).compute_root(), define("g", x, x * x).compute_root()
     g.compute_with(folded, x)
-    with pytest.warns(UserWarning, match="no output depends"):
+    with pytest.warns(UserWarning, match="which is unused"):
         same(run(define("f", x, (hl.i32(folded[x]) >> 20) + g[x]), 5), np.arange(5) ** 2)
 
 
@@ -74,3 +74,19 @@ def test_no_warning_of_unrolled_copies_that_never_run(tmp_path):
     f.compile_to_c(tmp_path / "f.c", [image], "f", hl.Target(PLAIN))
     for compiler in COMPILERS:
         command(compiler, *STRICT, "-fopenmp", "-fsyntax-only", tmp_path / "f.c")
+
+
+def test_rfactor_of_an_update_that_folds_to_a_constant():
+    r, f = hl.RDom([(0, 4)]), define("f", x, hl.u8(9))
+    f[r.x * 2] = hl.min(f[r.x * 2], hl.u8(0))
+    f.update().rfactor(r.x, u).compute_root()
+    same(run(f, 7), [0, 9, 0, 9, 0, 9, 0])
+
+
+def test_compute_with_a_func_that_only_another_stage_reads():
+    g, h = define("g", x, 7 * x), define("h", x, x * x)
+    f = define("f", x, g[x])
+    f[x] += h[x]
+    g.compute_at(f, x)
+    h.compute_at(f, x).compute_with(g, x)
+    same(run(f, 5), np.arange(5) * (np.arange(5) + 7))

@@ -143,7 +143,7 @@ def test_a_library_for_another_system(tmp_path, monkeypatch, target, form):
     output, arguments = SAMPLES["unsharp_mask"].build(hl, hl.Target("arm-64-linux"))
     output.compile_to_static_library(tmp_path / "lib", arguments, "sharpen", hl.Target(target))
     library = tmp_path / ("lib.lib" if "windows" in target else "lib.a")
-    assert f"file format {form}" in command("llvm-objdump-19", "-f", library)
+    assert f"file format {form}" in command("llvm-objdump-19", "-h", library)
     assert "sharpen_with_scratch in sharpen.o" in command("llvm-nm-19", "--print-armap", library)
 
 

@@ -90,6 +90,14 @@ def _single(value: Node, own: Variable, other: Variable, state: frozenset[Variab
     if value is own:
         unused = build.const(value.type, 0)
         return own, unused, unused
+    for name, absorbing in ((op.MIN, value.type.lo), (op.MAX, value.type.hi), (op.AND, 0), (op.OR, -1)):
+        # All that simplification leaves of min(old, 0) on an unsigned type, say.
+        if value.equals(absorbing) and not value.type.is_float:
+            return (
+                build.binary(name, own, other),
+                build.const(value.type, _IDENTITIES[name](value.type)),
+                value,
+            )
     name = op.ADD if value.op == op.SUB else value.op
     if value.op == op.SELECT and state.isdisjoint(value.args[0].free):
         for kept in (1, 2):

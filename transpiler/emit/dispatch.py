@@ -17,7 +17,7 @@ def dispatcher(export: Export) -> str:
     ]
     chooser = c_function(
         f"/* The first of the targets that this processor can run. */\nstatic int {choose}(void)",
-        "#ifdef __GNUC__",
+        "#if defined(__GNUC__) || defined(__clang__)",
         "__builtin_cpu_init();",
         *(f"if ({test}) return {number};" for number, test in enumerate(tests)),
         "#endif",

@@ -34,7 +34,7 @@ _NO_CONTRACTION = """\
 #endif"""
 
 _TARGET_MACRO = """\
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
 #define TP_TARGET{0} __attribute__((target("{1}")))
 #else
 #define TP_TARGET{0}

@@ -47,7 +47,7 @@ SIZE_WANTED = Variable("size_wanted", opaque("size_t *"))
 CALL_STATE = Variable("call", opaque("tp_call *"))  # in the JIT alone
 _THREADS = CFunction("tp_threads", INDEX, ())
 _ALIGNED = CFunction("tp_aligned", SCRATCH, (POINTER, I32))
-_ASKS_FOR_SIZE = build.intrinsic("{}", BOOL, SIZE_WANTED)
+ASKS_FOR_SIZE = build.intrinsic("{}", BOOL, SIZE_WANTED)
 _LARGEST_PROVED = 60
 # What no_asserts leaves: the failures that no care with the arguments can rule out.
 _ALWAYS_CHECKED = (
@@ -203,7 +203,7 @@ def entry_statements(nest: Nest, arguments: Arguments, required: dict[Source, Re
         ]
         is_query = build.any_of(buffer.has_no_host() for buffer in described)
         if not arguments.platform.is_jit:
-            is_query = build.binary(op.AND, is_query, build.logical_not(_ASKS_FOR_SIZE))
+            is_query = build.binary(op.AND, is_query, build.logical_not(ASKS_FOR_SIZE))
         query = [
             Comment("A buffer without memory asks for the region that it must cover."),
             *when(is_query, [*answers, Return(SUCCESS)]),
@@ -271,7 +271,7 @@ def reserve(threads: Node, scratch: Variable, definitions: Body, size: Node, pla
             fix="compute large Funcs inside their consumers' loops, or clamp where they are read.",
         ),
         If(
-            _ASKS_FOR_SIZE,
+            ASKS_FOR_SIZE,
             [Evaluate(build.intrinsic("*{} = (size_t){}", POINTER, SIZE_WANTED, needed)), Return(SUCCESS)],
         ),
         *check(
@@ -286,7 +286,7 @@ def reserve(threads: Node, scratch: Variable, definitions: Body, size: Node, pla
 
 def without_size_question(body: Body) -> Body:
     """For a pipeline that needs no working memory, and so has no parameters for it."""
-    return rewrite(body, Rewriter(replacements={_ASKS_FOR_SIZE: build.FALSE}, touching=_ASKS_FOR_SIZE.free))
+    return rewrite(body, Rewriter(replacements={ASKS_FOR_SIZE: build.FALSE}, touching=ASKS_FOR_SIZE.free))
 
 
 def with_wanted_checks(body: Body, platform: Platform) -> Body:

@@ -45,6 +45,15 @@ def _partner(instance: Instance, fusion: Fusion, scope: Scope) -> tuple[Instance
     raise _refuse(instance, fusion, "no such loop is at the same level.")
 
 
+def _is_alone(instance: Instance, fusion: Fusion, scope: Scope) -> bool:
+    """Whether the other Func is at the same level, but this stage of their consumer does not read it."""
+    own, other = instance.realization.producer.function, fusion.level.function
+    if other is None or any(realization.producer.function is other for realization in scope.computed):
+        return False
+    levels = [function.schedule.compute.level for function in (own, other)]
+    return levels[0].function is not None and vars(levels[0]) == vars(levels[1])
+
+
 def _ancestors(producer: Producer) -> set[Producer]:
     found, pending = set(), [producer]
     while pending:
@@ -67,7 +76,11 @@ def _ordered(graph: dict[int, set[int]], blame: Instance) -> list[int]:
 def productions(scope: Scope) -> list[Production]:
     realizations = scope.computed[::-1]
     instances = [instance for realization in realizations for instance in realization.instances]
-    joins = [(i, *_partner(i, fusion, scope)) for i in instances if (fusion := i.fusion)]
+    joins = [
+        (i, *_partner(i, fusion, scope))
+        for i in instances
+        if (fusion := i.fusion) and not _is_alone(i, fusion, scope)
+    ]
     if not joins:
         return [([r], [(0, [instance]) for instance in r.instances]) for r in realizations]
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from ..ir import index
 from ..ir.node import Node
-from ..ir.stmt import Body, Print, message
+from ..ir.stmt import Body, Print, message, when
 from .arguments import Arguments, ScalarArgument
 from .buffers import interval_text
 from .effects import printable
+from .entry import ASKS_FOR_SIZE
 from .layout import Layout
 from .scopes import Realization
 
@@ -17,7 +18,7 @@ def _line(*parts: str | Node) -> Print:
 
 
 def log_arguments(name: str, arguments: Arguments) -> Body:
-    body: Body = [_line(f"Entering {name}")]
+    body = when(ASKS_FOR_SIZE, [_line(f"Sizing the scratch of {name}")], [_line(f"Entering {name}")])
     for argument in arguments.passed:
         if isinstance(argument, ScalarArgument):
             parameter = argument.parameter

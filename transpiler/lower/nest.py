@@ -218,7 +218,7 @@ class Nest:
         other = fusion.level.function if fusion else None
         if fusion and other and other not in self._inliner.functions:
             warnings.warn(
-                f"{fusion.location}: {producer.name} is computed with {other.name}, on which no output depends.",
+                f"{fusion.location}: {producer.name} shares loops with {other.name}, which is unused.",
                 stacklevel=1,
             )
             return None
