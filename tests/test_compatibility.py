@@ -11,7 +11,15 @@ import transpiler as hl
 
 PAGE = (Path(__file__).parents[1] / "docs" / "compatibility.md").read_text()
 # Their attributes are set on each instance, where dir() of the class does not show them.
-EXAMPLES = {"VarOrRVar": ("x", False), "Argument": (), "ArgumentEstimates": (), "Range": ()}
+EXAMPLES = {
+    "VarOrRVar": ("x", False),
+    "Argument": (),
+    "ArgumentEstimates": (),
+    "Range": (),
+    "ArgInfo": (),
+    "AutoschedulerParams": (),
+}
+DECLARATIONS = {"InputBuffer", "InputScalar", "OutputBuffer", "OutputScalar"}
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +49,7 @@ def public(thing):
 
 def absent(halide):
     names = public(halide) - public(hl)
-    for owner in public(halide) & public(hl):
+    for owner in public(halide) & public(hl) - DECLARATIONS:
         theirs, ours = getattr(halide, owner), getattr(hl, owner)
         if inspect.isclass(theirs) or inspect.ismodule(theirs):
             ours = ours(*EXAMPLES[owner]) if owner in EXAMPLES else ours

@@ -25,7 +25,7 @@ class Storage:
     """The smallest block of memory that holds a buffer in its layout, with `margin` elements either side."""
 
     def __init__(self, spec, is_output, margin=0, page_edge=None):
-        """`page_edge` is "start" or "end" for a block that must meet a page's, where an emulator guards it."""
+        """With a `page_edge`, "start" or "end", the block meets a page's, which an emulator guards."""
         self.spec, self.is_output = spec, is_output
         values = spec["values"]
         self.strides = strides_of(spec["layout"], values.shape)

@@ -2,6 +2,7 @@
 
 import ctypes
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from transpiler.emit.expressions import Expressions
 from transpiler.emit.text import Names
 from transpiler.ir import op
 from transpiler.ir.node import Variable
+from transpiler.lower.platform import Platform
 from transpiler.simd import isa
 from transpiler.simd.targets import instruction_set
 from transpiler.simd.x86.table import ROWS
@@ -119,7 +121,9 @@ def function_text(number, x86, row, lanes, bits, operands):
             f"{kind.name} {names.declare(parameters[-1])}; memcpy(&in{i}, operands[{i}] + at, {bits // 8});"
         )
     result = row(lanes, *parameters)
-    lines.append(f"{result.type.name} result = {Expressions(names, None)(result)};")
+    lines.append(
+        f"{result.type.name} result = {Expressions(names, SimpleNamespace(platform=Platform(hl.get_host_target())))(result)};"
+    )
     lines.append(f"memcpy(out + at, &result, {bits // 8});")
     loop = f"for (int at = 0; at < {LANES_BYTES}; at += {bits // 8})"
     return f"void row{number}(char *out, char **operands) {{ {loop} {{ {' '.join(lines)} }} }}"

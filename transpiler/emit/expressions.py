@@ -402,7 +402,15 @@ class Expressions:
     def _linear(self, node: Node) -> Code:
         offset, scales = node.value
         terms = sorted(zip(scales, node.args, strict=True), key=lambda t: (t[0] < 0, -t[1].size, t[1].hint))
-        parts = [(scale, self.code(atom)) for scale, atom in terms]
+        parts: list[tuple[int, Code]] = []
+        for scale, atom in terms:
+            # As in 4 * (x - x_min), which also keeps the product small.
+            first = next((i for i, (k, _) in enumerate(parts) if abs(k) == abs(scale) != 1), None)
+            if first is None:
+                parts.append((scale, self.code(atom)))
+            else:
+                kept, code = parts[first]
+                parts[first] = kept, _exact(op.ADD if kept == scale else op.SUB, code, self.code(atom))
         parts = [(k, x if abs(k) == 1 else _exact(op.MUL, _integer_literal(abs(k)), x)) for k, x in parts]
         if offset:
             parts.insert(

@@ -141,10 +141,13 @@ def comment(text: str) -> str:
 def comment_lines(paragraphs: Sequence[str], indent: str) -> list[str]:
     """A comment in which each paragraph starts a line."""
     width = max(WIDTH - len(indent) - 6, 50)
-    # A subscript or a short call is not broken.
-    glued = (_SHORT_GROUP.sub(lambda m: m[0].replace(" ", "\0"), comment(text)[3:-3]) for text in paragraphs)
+    # A subscript or a short call is not broken, but a chain of calls may be.
+    glued = (
+        _SHORT_GROUP.sub(lambda m: m[0].replace(" ", "\0"), comment(text)[3:-3]).replace(").", ")\1 .")
+        for text in paragraphs
+    )
     lines = [
-        line.replace("\0", " ")
+        line.replace("\0", " ").replace("\1 ", "").replace("\1", "")
         for text in glued
         for line in textwrap.wrap(
             text, width, subsequent_indent="    ", break_on_hyphens=False, break_long_words=False

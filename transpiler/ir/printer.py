@@ -1,8 +1,10 @@
-"""IR as text, for messages and for `compile_to_lowered_stmt`."""
+"""IR as text, for messages, comments and the lowered form."""
 
 from __future__ import annotations
 
-from . import op, stmt
+from collections.abc import Mapping
+
+from . import op
 from .node import Node, Variable
 from .types import BOOL, F32, I32, INDEX
 
@@ -14,7 +16,9 @@ _LEVELS = {**dict.fromkeys((op.MUL, op.DIV, op.MOD), 1), **dict.fromkeys((op.ADD
 _MOST_NODES = 400
 
 
-def expression_text(root: Node, most_nodes: int = _MOST_NODES) -> str:
+def expression_text(
+    root: Node, most_nodes: int = _MOST_NODES, names: Mapping[Variable, str] | None = None
+) -> str:
     """Shared operands are written out each time, so a large expression is cut short."""
     remaining = most_nodes
 
@@ -34,13 +38,15 @@ def expression_text(root: Node, most_nodes: int = _MOST_NODES) -> str:
         nonlocal remaining
         remaining -= 1 + (node.depth > 100) * 3
         if isinstance(node, Variable):
-            return node.name
+            return (names or {}).get(node) or node.name.replace("$", ".")
         if node.is_const:
             if node.type is BOOL:
                 return str(bool(node.value))
             return str(node.value) if node.type in (I32, F32, INDEX) else f"{node.type}({node.value})"
         if remaining < 0:
             return "..."
+        if node.op == op.ADD and node.type.is_integer and node.args[1].equals(0):
+            return text(node.args[0])
         if node.op in _INFIX:
             level = _LEVELS.get(node.op, 3 if node.op in op.COMPARISONS else 0)
             a, b = node.args
@@ -57,7 +63,10 @@ def expression_text(root: Node, most_nodes: int = _MOST_NODES) -> str:
         if node.op == op.CALL:
             source, element = node.value
             return f"{source.name}[{', '.join(args)}]" + (f"[{element}]" if element else "")
-        if node.op in (op.LOAD, op.VECTOR_LOAD, op.ADDRESS):
+        if node.op == op.VECTOR_LOAD:
+            verb = "vector" if node.type.is_register else node.value.template.partition("(")[0]
+            return f"{verb}(&{args[0]}[{args[1]}])"
+        if node.op in (op.LOAD, op.ADDRESS):
             return f"{'&' * (node.op == op.ADDRESS)}{args[0]}[{args[1]}]"
         if node.op == op.INTRINSIC:
             return str(node.value).format(*args)
@@ -65,38 +74,3 @@ def expression_text(root: Node, most_nodes: int = _MOST_NODES) -> str:
         return f"{name}({', '.join(args)})"
 
     return text(root)
-
-
-def _message(pieces: tuple[str, ...], shown: tuple[Node, ...]) -> str:
-    parts = [part for pair in zip(pieces, (*shown, ""), strict=True) for part in pair]
-    return ", ".join(repr(part) for part in parts if part != "")
-
-
-def heading(s: stmt.Stmt) -> str:
-    match s:
-        case stmt.Let():
-            return f"{'var' if s.mutable else 'let'} {s.variable!r} = {s.value!r}"
-        case stmt.Assign():
-            return f"{s.variable!r} = {s.value!r}"
-        case stmt.Store():
-            return f"{s.pointer!r}[{s.offset!r}] {'+=' if isinstance(s, stmt.AtomicAdd) else '='} {s.value!r}"
-        case stmt.For():
-            detail = f" step {s.step}" * (s.step != 1) + f" except {list(s.skip)}" * bool(s.skip)
-            return f"{s.kind.value} {s.variable!r} in [{s.lo!r}, {s.hi!r}]{detail}:"
-        case stmt.If():
-            return f"if {s.condition!r}:"
-        case stmt.Comment():
-            return "# " + " ".join(s.text.split())
-        case stmt.Allocate():
-            return f"allocate {s.pointer!r}: {s.element}{list(s.extents)}"
-        case stmt.Check():
-            return f"check {s.condition!r} else {s.failure.code.name}"
-        case stmt.Print():
-            return f"print {_message(s.pieces, s.shown)}"
-        case stmt.Describe():
-            return f"let {s.variable!r} = buffer({s.pointer!r}, {list(s.shape)})"
-        case stmt.ParallelFor():
-            return f"parallel {s.variable!r} in [{s.lo!r}, {s.hi!r}]: {s.task.name}(...)"
-        case stmt.Exclusive():
-            return "exclusive:"
-    return f"{type(s).__name__.lower()} {s.expressions()[0]!r}"

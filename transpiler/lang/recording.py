@@ -19,7 +19,7 @@ def _spelled(value: Any) -> str:
     if isinstance(value, enum.Enum):
         return f"{type(value).__name__}.{value.name}"
     if callable(name := getattr(value, "name", None)):
-        return str(name())
+        return str(name()).replace("$", ".")
     if level := getattr(value, "level", None):
         return (
             f"{level.function}, {level.variable!r}"

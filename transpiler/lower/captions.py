@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..ir import build
+from ..ir import build, op
 from ..ir.printer import expression_text
 from ..ir.stmt import Body, Comment, For, ParallelFor, Stmt, walk
 from ..program.function import Definition, Function
@@ -14,19 +14,20 @@ _MOST_INLINED = 12
 
 
 def _definition(function: Function, definition: Definition) -> str:
-    site, values = (
-        ", ".join(expression_text(node, _MOST_NODES) for node in nodes)
-        for nodes in (definition.args, definition.values)
-    )
-    text = f"{function.name}[{site or '()'}] = {values}"
     if function.made_by:
         return f"{function.name} = {function.made_by}"
+    values, sign = definition.values, "="
+    if len(values) == 1 and values[0].op == op.ADD and values[0].args[0] is function.call(definition.args):
+        values, sign = values[0].args[1:], "+="
+    site, shown = (
+        ", ".join(expression_text(n, _MOST_NODES) for n in nodes) for nodes in (definition.args, values)
+    )
+    text = f"{function.name}[{site or '()'}] {sign} {shown}"
     if domain := definition.domain:
         for variable, (least, extent) in zip(domain.variables, domain.ranges, strict=True):
-            text += f", for {extent!r} values of {variable.name} from {least!r}"
-    if definition.predicate is not build.TRUE:
-        text += f", where {expression_text(definition.predicate, _MOST_NODES)}"
-    return text
+            text += f", for {extent!r} values of {variable!r} from {least!r}"
+    tests = [expression_text(test, _MOST_NODES) for test in build.conjuncts(definition.predicate)]
+    return text + f", where {' and '.join(tests)}" * bool(tests)
 
 
 class Captions:

@@ -34,13 +34,19 @@ from ..ir.types import BOOL, INDEX
 _LOADS = (op.LOAD, op.VECTOR_LOAD)
 _LONGEST = 130
 _WORDS = {
-    **dict.fromkeys((op.ADD, op.SUB, op.FMA), "sum"),
+    **dict.fromkeys((op.ADD, op.FMA), "sum"),
     **dict.fromkeys((op.MIN, op.MAX), "bounded"),
     **dict.fromkeys((op.DIV, op.QUOTIENT, op.SHR), "quotient"),
     **dict.fromkeys((op.AND, op.OR, op.XOR, op.NOT, op.SHL, op.REINTERPRET), "bits"),
     **dict.fromkeys(op.ROUNDINGS, "whole"),
     **{op.MUL: "product", op.MOD: "remainder", op.SELECT: "chosen", op.LINEAR: "offset", op.ABS: "magnitude"},
-    **{op.CONST: "constant", op.NEG: "negated", "absd": "distance", "saturating_narrow": "narrowed"},
+    **{
+        op.CONST: "constant",
+        op.NEG: "negated",
+        op.SUB: "difference",
+        "absd": "distance",
+        "saturating_narrow": "narrowed",
+    },
 }
 
 
@@ -49,7 +55,8 @@ def describe(node: Node) -> str:
     if node.hint:
         return node.hint
     if node.op == op.ADDRESS:
-        return f"{describe(node.args[0])}_row"
+        whole = describe(node.args[0])
+        return f"{whole}_part" if whole.endswith("scratch") else f"{whole}_row"
     if node.op in _LOADS:
         return f"{describe(node.args[0]).removesuffix('_row')}_value"
     if node.type is BOOL:

@@ -125,6 +125,10 @@ def edges(loop: For, first: Node, last: Node) -> Body:
     return [] if last is loop.hi else [replace(rest, lo=index.shifted(last, 1))]
 
 
+def _work_in(body: Body) -> list[list[Node]]:
+    return [stmt.expressions() for stmt in walk(body) if not isinstance(stmt, For)]
+
+
 def partition_scalar_loops(body: Body) -> Body:
     result: Body = []
     for stmt in body:
@@ -138,6 +142,12 @@ def partition_scalar_loops(body: Body) -> Body:
             is_innermost and (stmt.most is None or stmt.most > 8) and stmt.kind is not LoopKind.PARALLEL
         )
         interior = find_interior(stmt) if worthwhile or stmt.partition is Partition.Always else None
+        if (
+            interior
+            and stmt.partition is not Partition.Always
+            and _work_in(interior.body) == _work_in(stmt.body)
+        ):
+            interior = None  # Only the bounds of inner loops would be simpler.
         if interior is None or (interior.lo is stmt.lo and interior.hi is stmt.hi):
             result.append(stmt.changed(body=partition_scalar_loops))
         elif worthwhile:

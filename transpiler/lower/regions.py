@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from ..analysis.intervals import Box, Interval, Intervals, hull, narrowed
 from ..analysis.prove import most_elements
 from ..errors import HalideError, Location
-from ..ir import build, index
+from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.stmt import Body, ErrorCode, Let, check
 from ..ir.traverse import substitution
@@ -205,7 +205,7 @@ class Regions:
             if value.is_const or (
                 value.size <= _LARGEST_UNNAMED and -limit <= value.lo and value.hi <= limit
             ):
-                return value
+                return value.called(f"{name}_{suffix}") if value.op != op.LINEAR else value
             variable = Variable(
                 f"{name}_{suffix}", INDEX, (max(value.lo, -limit), min(max(value.hi, -limit), limit))
             )

@@ -54,8 +54,8 @@ def tidy(body: Body) -> Body:
     for loop in walk(body):
         if isinstance(loop, (For, ParallelFor)):
             name = loop.variable.name.removesuffix("_next")
-            ends = (loop.lo, loop.hi, *(loop.skip if isinstance(loop, For) else ()))
-            for end, role in zip(ends, ("start", "end", "first", "last"), strict=False):
+            ends = (loop.hi, *(loop.skip if isinstance(loop, For) else ()))
+            for end, role in zip(ends, ("end", "first", "last"), strict=False):
                 if end.op != op.LINEAR or len(end.args) > 2:
                     end.called(f"{name}_{role}")
     return body
