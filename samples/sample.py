@@ -14,7 +14,7 @@ Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 Inputs: TypeAlias = list[Array | float]
 
-ALIGNMENT = 64
+ALIGNMENT = 128
 
 
 def aligned_empty(shape: Shape, dtype: DTypeLike) -> Array:

@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from . import errors
+from .analysis.alignment import Alignments
 from .emit.module import Module
 from .ir import index, node, op
 from .ir.node import Variable
-from .ir.stmt import Return, rewrite
+from .ir.stmt import Body, Return, rewrite
 from .ir.types import INDEX
 from .lower import entry, logging
 from .lower.arguments import Arguments
@@ -90,6 +91,11 @@ def _inline(program: Program, inputs: Sequence[Parameter], platform: Platform) -
     return Inliner(program.outputs, arguments, platform.target)
 
 
+def _alignments(arguments: Arguments, checks: Body, platform: Platform) -> Alignments:
+    declared = {buffer.layout.pointer: buffer.parameter.host_alignment for buffer in arguments.described}
+    return Alignments(lambda pointer: declared.get(pointer, platform.alignment), checks)
+
+
 def loop_nest(program: Program, target: Target) -> str:
     def work() -> str:
         inliner = _inline(program, Fingerprint([program]).parameters, Platform(target))
@@ -135,6 +141,7 @@ def lower(
     streams = Streams([buffer.layout for buffer in arguments.described])
     vectorizer = Vectorizer(isa, streams) if isa else None
     body = order_accumulators(keep_in_registers(vectorizer.body(body))) if vectorizer else body
+    body = isa.finish(body, _alignments(arguments, checks, platform)) if isa else body
     body = branch_on_updates(carry_in_registers(partition_scalar_loops(body)))
 
     threads = index.ONE if platform.is_bare else Variable("threads", INDEX, (1, MOST_THREADS))
@@ -168,4 +175,5 @@ def lower(
         reads,
         lambda node: entry.spelled_out(definitions)(node),
         lane_dimensions,
+        vectorizer.reports if vectorizer else [],
     )

@@ -236,9 +236,9 @@ class Target:
                 wide = _F.SVE2 in features or (is_float and _F.SVE in features)
                 return scalable if scalable and wide else 16
             case TargetArch.Hexagon:
-                if _F.HVX not in features:
+                if _F.HVX not in features and _F.HVX_64 not in features:
                     raise HalideError(f"The target {self} has no vector unit.", "add the feature hvx.")
-                return 0 if is_float else 128
+                return 0 if is_float else 64 if _F.HVX_64 in features else 128
             case TargetArch.WebAssembly:
                 return 16 if _F.WasmSimd128 in features else 0
             case TargetArch.RISCV:

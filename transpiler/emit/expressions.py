@@ -378,6 +378,8 @@ class Expressions:
             return self.code(node)
         if dtype.bits < bits and wraps(node):
             return self.code(node)
+        if name == op.SHL and node.args[1].hi >= 32:
+            bits = 64  # C leaves a shift by a whole type's width undefined.
         a = self._modulo(node.args[0], bits)
         if name == op.CAST:
             return a

@@ -30,6 +30,7 @@ class Functions:
     def __init__(self, file: SourceFile, module: Module, suffix: str) -> None:
         self._file, self._module, self._suffix = file, module, suffix
         self.platform, self.threads = module.platform, file.threads
+        self.block_bytes = module.isa.block_bytes if module.isa else 0
         self.include, self.use, self.number = file.include, file.use, file.number
         self._attribute = f"TP_TARGET{suffix.upper()} " if module.isa and module.isa.features else ""
         self._vector_helpers = {r.name: r for r in module.subroutines if r.stage is None}
@@ -95,12 +96,12 @@ class Functions:
         self._file.functions[name] = "\n".join(above + whole)
 
     def _define_constants(self, buffer: BufferArgument) -> None:
-        layout, text = buffer.layout, Statements(self._file.names, self).text
-        name = self._file.names.declare(layout.pointer)
+        layout, statements = buffer.layout, Statements(self._file.names, self)
         array: Any = buffer.embedded.view(layout.element.name)
+        text, head = statements.text, statements.array(layout.pointer, layout.element, max(array.size, 1))
         values = ", ".join(text(build.const(layout.element, value)) for value in array.ravel().tolist())
-        whole = f"static const {c_name(layout.element)} {name}[] = {{{values or '0'}}};"
-        self._file.functions[name] = "\n".join(wrapped(whole, ""))
+        whole = f"static const {head} = {{{values or '0'}}};"
+        self._file.functions[self._file.names.of[layout.pointer]] = "\n".join(wrapped(whole, ""))
 
     def define_all(self, is_public: bool) -> None:
         module = self._module

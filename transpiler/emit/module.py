@@ -14,6 +14,7 @@ from ..lower.platform import USER_CONTEXT, Platform
 from ..lower.scopes import Region
 from ..program.parameter import BufferParameter
 from ..simd.isa import InstructionSet
+from ..simd.report import LoopReport
 
 _MOST_OWN_STACK_BYTES = 16 << 10
 
@@ -31,6 +32,7 @@ class Module:
     reads: dict[BufferArgument, Region]
     spelled_out: Callable[[Node], Node]
     lane_dimensions: set[tuple[BufferParameter, int]]
+    vector_loops: list[LoopReport]
 
     @property
     def platform(self) -> Platform:

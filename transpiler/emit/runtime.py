@@ -35,7 +35,7 @@ def _defined_by(code: str) -> str:
     if macro := re.search(r"#define (\w+)", code):
         return macro[1]
     # The name of a function, or of a pointer to one, comes before its parameters. A variable's ends it.
-    found = re.search(rf"({SYMBOL.pattern})(?:\)?\(|\[\d*\] =| =|;$)", code)
+    found = re.search(rf"({SYMBOL.pattern})(?:\)?\(|\[\d*\] =| =| __attribute__|;$)", code)
     assert found is not None, code
     return found[1]
 

@@ -23,6 +23,7 @@ _ENDS = (("_min", "_max"), ("_held", "_next"), ("_first", "_last"))
 
 class Context(Library, Protocol):
     threads: Threads
+    block_bytes: int
 
     def name_of(self, subroutine: Subroutine) -> str: ...
     def number(self, failure: Failure) -> int: ...
@@ -85,14 +86,26 @@ class Statements:
         opening = self.wrapped(f"{head} {{".lstrip(), indent)
         return [*opening, *inner, *self.block(body, indent + INDENT), indent + "}"]
 
+    def array(self, pointer: Variable, element: DType, count: int) -> str:
+        """Its declaration. Where loads take whole blocks, it is made of them."""
+        block, start = self.context.block_bytes, f"{c_name(element)} {self.names.declare(pointer)}"
+        if not block:
+            return f"{start}[{count}]"
+        return f"{start}[{count + -count % (block // element.bytes)}] __attribute__((aligned({block})))"
+
     def user_context(self) -> str:
         return self.text(USER_CONTEXT) if self.context.platform.has_user_context else "NULL"
 
     def _statement(self, s: stmt.Stmt, indent: str) -> list[str]:
         match s:
             case stmt.For():
+                notes = (
+                    comment_lines([f"Scalar: {reason}." for reason in s.scalar], indent) if s.scalar else []
+                )
                 with self.names.scope():
-                    return self.braced(self.loop_head(s.variable, s.lo, s.hi, s.step, s.skip), s.body, indent)
+                    return notes + self.braced(
+                        self.loop_head(s.variable, s.lo, s.hi, s.step, s.skip), s.body, indent
+                    )
             case stmt.If():
                 return self._if(s, indent)
             case stmt.ParallelFor():
@@ -120,7 +133,7 @@ class Statements:
             case stmt.Store():
                 return [f"{text.element(s.pointer, s.offset)} = {text(s.value)};"]
             case stmt.Allocate():
-                return [f"{c_name(s.element)} {names.declare(s.pointer)}[{text(s.extents[0])}];"]
+                return [self.array(s.pointer, s.element, s.extents[0].value) + ";"]
             case stmt.Return():
                 return [f"return {text(s.value)};"]
             case stmt.Print():

@@ -354,6 +354,14 @@ def intrinsic(template: str, dtype: DType, *args: Node) -> Node:
     return make(op.INTRINSIC, dtype, args, template)
 
 
+class View(str):
+    """The text of an intrinsic that takes no instruction: it names a part of a register, or retypes it."""
+
+
+def is_view(node: Node) -> bool:
+    return isinstance(node.value, View)
+
+
 _BINARY = op.COMPARISONS | _COMMUTATIVE | {op.SUB, op.DIV, op.MOD, op.SHL, op.SHR}
 _UNARY = {op.NOT: logical_not, op.NEG: negate, op.ABS: absolute}
 

@@ -165,6 +165,7 @@ class For(Stmt):
     guarded: bool = False  # the body's loads are valid only if it runs
     partition: Partition = Partition.Auto
     location: Location | None = None  # of the directive that set the kind
+    scalar: tuple[str, ...] = ()  # what it does without the vectors that were asked for, and why
     EXPRESSIONS = ("lo", "hi", "skip")
     BODIES = ("body",)
 

@@ -12,7 +12,19 @@ Number = int | float
 class DType:
     """`kind` is int, uint, bool, float, bfloat, handle, index, or a C type that only the back end uses."""
 
-    __slots__ = ("bits", "bytes", "hi", "is_float", "is_integer", "key", "kind", "lo", "name", "signed")
+    __slots__ = (
+        "bits",
+        "bytes",
+        "hi",
+        "is_float",
+        "is_integer",
+        "is_register",
+        "key",
+        "kind",
+        "lo",
+        "name",
+        "signed",
+    )
 
     def __init__(self, kind: str, bits: int, name: str) -> None:
         self.kind = kind
@@ -22,6 +34,7 @@ class DType:
         self.key = zlib.crc32(name.encode())
         self.is_float = kind in ("float", "bfloat")
         self.is_integer = kind in ("int", "uint")
+        self.is_register = False
         self.signed = kind in ("int", "index")
         self.lo: Number = -math.inf
         self.hi: Number = math.inf
@@ -47,10 +60,6 @@ class DType:
         return dtype(self.kind, bits)
 
     @property
-    def is_register(self) -> bool:
-        return self.kind == "opaque" and self.bits > 64
-
-    @property
     def wider(self) -> DType:
         return dtype(self.kind, self.bits * 2)
 
@@ -72,8 +81,15 @@ def dtype(kind: str, bits: int) -> DType:
 
 @cache
 def opaque(c_type: str, bits: int = 64) -> DType:
-    """A pointer or SIMD register, known only by its C spelling."""
+    """A type, such as a pointer, that is known only by its C spelling."""
     return DType("opaque", bits, c_type)
+
+
+@cache
+def register_type(c_type: str, bits: int) -> DType:
+    result = DType("opaque", bits, c_type)
+    result.is_register = True
+    return result
 
 
 BOOL = dtype("bool", 1)

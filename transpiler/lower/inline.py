@@ -17,7 +17,7 @@ from ..ir.types import I32, INDEX
 from ..program.function import BUNDLE, Definition, Function
 from ..program.parameter import BufferParameter
 from ..program.wrappers import callee
-from ..target import Target, TargetFeature, TargetOS
+from ..target import Target, TargetArch, TargetFeature, TargetOS
 from .arguments import Arguments, missing_argument
 from .assume import simplifier_under
 from .buffers import BufferArgument
@@ -316,7 +316,8 @@ class Inliner:
 
 def has_fma(target: Target) -> bool:
     """Without an OS there is no fmaf for the C compiler to fall back on."""
-    return TargetFeature.FMA in target.implied_features() and target.os is not TargetOS.NoOS
+    is_aarch64 = (target.arch, target.bits) == (TargetArch.ARM, 64)
+    return (is_aarch64 or TargetFeature.FMA in target.implied_features()) and target.os is not TargetOS.NoOS
 
 
 def _refuse_reassociation(

@@ -207,10 +207,9 @@ def _is_cheap(node: Node) -> bool:
     if node.op == op.LINEAR:
         return len(node.args) <= 1 + (not node.hint) and (not node.hint or node.args[0].op == op.VAR)
     if node.op == op.INTRINSIC:
-        return (
-            len(node.args) <= 1
-            and len(node.value) < 40
-            and (not node.free or "cast" in node.value or is_pointer(node.args[0]) or node.value == "{}")
+        is_short = len(node.args) <= 1 and len(node.value) < 40
+        return build.is_view(node) or (
+            is_short and (not node.free or is_pointer(node.args[0]) or node.value == "{}")
         )
     return not node.args
 

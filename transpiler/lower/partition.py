@@ -119,6 +119,7 @@ def edges(loop: For, first: Node, last: Node) -> Body:
         body=instantiate(loop.body, {variable: own}),
         kind=LoopKind.SERIAL,
         partition=Partition.Never,
+        scalar=(),
     )
     if first is not loop.lo:
         return [replace(rest, skip=(first, last))]

@@ -14,6 +14,19 @@ USER_CONTEXT = Variable("user_context", HANDLE)
 SMALL_COORDINATE_LIMIT = 250_000_000
 
 
+def hexagon_version(target: Target) -> int:
+    return max(
+        (int(f.name[-2:]) for f in target.implied_features() if f.name.startswith("HVX_v")), default=62
+    )
+
+
+def hvx_bytes(target: Target) -> int:
+    """The length of a vector, or 0 without HVX."""
+    if target.has_feature(TargetFeature.HVX_64):
+        return 64
+    return 128 * any(feature.name.startswith("HVX") for feature in target.implied_features())
+
+
 @dataclass(frozen=True)
 class Platform:
     target: Target

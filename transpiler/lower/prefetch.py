@@ -10,13 +10,16 @@ from ..ir.stmt import Body, Evaluate, For
 from ..ir.traverse import substitution
 from ..ir.types import INDEX, opaque
 from ..program.schedule import Level
+from ..target import TargetArch
 from .buffers import BufferArgument
 from .layout import Layout
 from .nest import level_scope
+from .platform import Platform
 from .regions import Regions
 from .scopes import Scope
 
 _PREFETCH = CFunction("tp_prefetch", INDEX, (opaque("const void *"),), pure=False)
+_FETCH_BOX = CFunction("tp_l2fetch", INDEX, (opaque("const void *"), INDEX, INDEX, INDEX), pure=False)
 _CACHE_LINE = 64
 
 
@@ -48,17 +51,33 @@ def prefetches(scope: Scope, regions: Regions) -> Body:
             for layout in (
                 [source.layout] if isinstance(source, BufferArgument) else users[0].sources[source].layouts
             ):
-                body += _fetch(layout, region)
+                body += _fetch(layout, region, regions.inliner.arguments.platform)
     return body
 
 
-def _fetch(layout: Layout, region: list[tuple[Node, Node]]) -> Body:
+def _fetch(layout: Layout, region: list[tuple[Node, Node]], platform: Platform) -> Body:
     site = [index.coordinate(f"ahead{d}") for d in range(len(region))]
-    body: Body = [Evaluate(_PREFETCH(build.address(layout.pointer, layout.offset(site))))]
-    for d, (lo, hi) in enumerate(region):
-        if d not in layout.folds:
-            lo, hi = index.maximum(lo, layout.mins[d]), index.minimum(hi, layout.maxes[d])
+    region = [
+        (lo, hi)
+        if d in layout.folds
+        else (index.maximum(lo, layout.mins[d]), index.minimum(hi, layout.maxes[d]))
+        for d, (lo, hi) in enumerate(region)
+    ]
+    # Hexagon takes the first two dimensions in one request.
+    boxed, size = 0, layout.element.bytes
+    if platform.target.arch is TargetArch.Hexagon and layout.strides[:1] == [index.ONE]:
+        boxed = min(len(region), 2, *layout.folds)
+    start = build.address(layout.pointer, layout.offset([*(lo for lo, _ in region[:boxed]), *site[boxed:]]))
+    body: Body = [Evaluate(_PREFETCH(start))]
+    if boxed:
+        rows = (
+            (index.extent(*region[1]), index.scaled(layout.strides[1], size))
+            if boxed > 1
+            else (index.ONE, index.ZERO)
+        )
+        body = [Evaluate(_FETCH_BOX(start, index.scaled(index.extent(*region[0]), size), *rows))]
+    for d in range(boxed, len(region)):
         stride = layout.strides[d]
-        step = _CACHE_LINE // max(abs(stride.value) * layout.element.bytes, 1) if stride.is_const else 1
-        body = [For(site[d], lo, hi, body, step=max(step, 1), guarded=True)]
+        step = _CACHE_LINE // max(abs(stride.value) * size, 1) if stride.is_const else 1
+        body = [For(site[d], *region[d], body, step=max(step, 1), guarded=True)]
     return body

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ..emit import runtime
 from ..errors import HalideError
+from ..lower.platform import hexagon_version, hvx_bytes
 from ..target import Target, TargetArch, TargetFeature, TargetOS, get_host_target
 from .toolchain import FLOAT_FLAGS, find_compiler
 
@@ -132,10 +133,8 @@ def processor_flags(target: Target) -> list[str]:
         case TargetArch.ARM, 64 if TargetFeature.ARMDotProd in features:
             return ["-march=armv8.2-a+dotprod"]
         case TargetArch.Hexagon, _:
-            versions = (f.name[-2:] for f in features if f.name.startswith("HVX_v"))
-            length = f"-mhvx-length={64 if TargetFeature.HVX_64 in features else 128}b"
-            has_vectors = TargetFeature.HVX in features or TargetFeature.HVX_64 in features
-            return [f"-mv{max(versions, default='62')}", *["-mhvx", length] * has_vectors]
+            length = hvx_bytes(target)
+            return [f"-mv{hexagon_version(target)}", *["-mhvx", f"-mhvx-length={length}b"] * bool(length)]
         case TargetArch.RISCV, 32 if target.os is TargetOS.NoOS:
             return ["-march=rv32imac", "-mabi=ilp32"]
         case TargetArch.RISCV, bits:

@@ -213,7 +213,7 @@ class JitPipeline:
             nonlocal source
             source, isa = source or self._lower(strides), instruction_set(self.target)
             if isinstance(toolchain, Compiler):
-                toolchain.build_library(source.text, isa.features if isa else (), source.has_vectors, work)
+                toolchain.build_library(source.text, isa.flags if isa else (), source.has_vectors, work)
             else:
                 (work / "pipeline.c").write_text(source.text, encoding="utf-8")
                 toolchain.build(work, "pipeline.c")

@@ -66,10 +66,10 @@ class Compiler(NamedTuple):
         has_openmp, _ = self._run(work, "-fopenmp", "openmp.c", "-o", "openmp")
         (work / "facts.json").write_text(json.dumps([family, has_openmp]))
 
-    def build_library(self, source: str, features: Sequence[str], has_vectors: bool, work: Path) -> None:
+    def build_library(self, source: str, isa_flags: Sequence[str], has_vectors: bool, work: Path) -> None:
         facts = cache.obtain(cache.key_of("facts", self.identity), self._probe) / "facts.json"
         family, has_openmp = json.loads(facts.read_bytes())
-        flags = [*_COMMON, *FLOAT_FLAGS, *_FLAGS[family], *(f"-m{feature}" for feature in features)]
+        flags = [*_COMMON, *FLOAT_FLAGS, *_FLAGS[family], *isa_flags]
         flags += ["-fopenmp"] * has_openmp
         (work / "pipeline.c").write_text(source, encoding="utf-8")
         libraries = ["-lm"]
@@ -77,7 +77,7 @@ class Compiler(NamedTuple):
             # The process has the C library loaded, and reading it again is most of the linker's time.
             libraries = ["-nostdlib", "-lgcc", *["-lgomp"] * (has_openmp and "#pragma omp" in source)]
         rest = ["-shared", "pipeline.c", "-o", LIBRARY, *libraries]
-        if family == "gcc" and "avx512vnni" in features:
+        if family == "gcc" and "-mavx512vnni" in isa_flags:
             rest.append("-fno-tree-coalesce-vars")  # Else it copies each dot product's accumulator twice.
         header = self._precompiled(flags) if has_vectors else None
         if header:

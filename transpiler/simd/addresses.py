@@ -38,7 +38,7 @@ class Addresses:
 
     def load(self, node: Node) -> Node:
         pointer, offset = node.args
-        if self._narrower.is_simple(offset):
+        if self._narrower.is_simple(offset) or not self._narrower.isa.has_lanes(node.type):
             return node
         found = self._from_table(node) or self._from_planes(node)
         if (
@@ -161,7 +161,14 @@ class Addresses:
             return None
         [key] = keys
         few = _MOST_PLANES if narrower.isa.most_bits // node.type.bits >= 8 else 4
-        if key.hi - key.lo >= few or not find([key], op.LOAD) or (lanes := self._exact(key)) is None:
+        # Each slot of a register takes part in the search for the first and the last plane.
+        fills = narrower.patterns.lanes * 32 >= narrower.isa.least_bits
+        if (
+            not fills
+            or key.hi - key.lo >= few
+            or not find([key], op.LOAD)
+            or (lanes := self._exact(key)) is None
+        ):
             return None
         plane = self._planes.setdefault(key, Variable("plane", INDEX, (key.lo, key.hi)))
         offset = Rewriter(replacements={key: plane})(node.args[1])

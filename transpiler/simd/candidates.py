@@ -8,12 +8,13 @@ from ..ir import op
 from ..ir.node import Node, Variable
 from ..ir.stmt import Body, For, Store, declared_by, expressions_in, walk
 from ..ir.traverse import find, postorder, use_counts
-from ..ir.types import BOOL, INDEX
+from ..ir.types import BOOL, F32, INDEX, dtype
 from .functions import VectorFunctions
-from .isa import PAIR_SUM, QUAD_SUM, Split
+from .isa import PAIR_SUM, QUAD_SUMS, SUM_ACROSS, WEIGHTED_SUM, Split, Unvectorizable
 from .lanes import Arrangement, Patterns, period_of
 from .narrow import Narrower
 from .reductions import Reduction, find_reduction
+from .report import computed_in
 from .select import Selector
 from .statements import VectorBody, narrowed, varying_in
 
@@ -32,6 +33,7 @@ class Candidate:
     after: Body
     conditions: list[Node]
     cost: float
+    fallbacks: list[str]
 
 
 class Row:
@@ -50,24 +52,31 @@ class Row:
         self._functions, self._isa = functions, functions.isa
         self._uses, self._inner = use_counts(expressions_in(body)), declared_by(body)
         self.period = period_of(expressions_in(body), variable)
-        trial, _ = self._narrowed(Patterns(variable, 4, self.period, varying), pairs=False)
+        trial, _ = self._narrowed(
+            Patterns(variable, max(4, self._isa.least_bits // 32), self.period, varying), pairs=False
+        )
         nodes = postorder(expressions_in(trial), lambda node: not varying.isdisjoint(node.free))
         nodes += [stmt.value for stmt in walk(trial) if isinstance(stmt, Store)]
         self.widths = {node.type.bits for node in nodes if node.type not in (BOOL, INDEX)} or {32}
+        if not self._isa.has_lanes(F32) and (real := next((n for n in nodes if n.type.is_float), None)):
+            raise Unvectorizable(f"{self._isa.name} has no {real.type} lanes")
+        self.widths = {bits for bits in self.widths if self._isa.has_lanes(dtype("int", bits))} or {32}
 
     @staticmethod
-    def of(loop: For, body: Body, functions: VectorFunctions) -> Row | None:
-        """None if the iterations depend on one another, or would not all take the same path."""
+    def of(loop: For, body: Body, functions: VectorFunctions) -> Row:
         reduction = None if loop.independent else find_reduction(body, loop.variable)
         if reduction is None and not loop.independent:
-            return None
+            raise Unvectorizable("its iterations depend on one another")
         before, body = (reduction.before, reduction.body) if reduction else ([], body)
         varying = varying_in([*before, *body], loop.variable)
-        return None if varying is None else Row(loop, body, reduction, varying, functions)
+        if varying is None:
+            raise Unvectorizable("its lanes would not all take the same path")
+        return Row(loop, body, reduction, varying, functions)
 
     def _narrowed(self, patterns: Patterns, pairs: bool) -> tuple[Body, list[Node]]:
         narrower = Narrower(self._isa, patterns, self._uses, self._loop, self._inner, pairs)
-        return narrowed(self.body, narrower), narrower.addresses.conditions
+        body = self._reduction.narrowed(narrower) if self._reduction else narrowed(self.body, narrower)
+        return body, narrower.addresses.conditions
 
     def cheapest(self, lanes: int, period: int) -> Candidate:
         """Tries each way of dealing lanes to wider registers, with and without sums of products."""
@@ -77,9 +86,9 @@ class Row:
             narrowest <= bits < max(self.widths) and lanes * bits >= isa.most_bits for bits in (8, 16)
         )
         candidates: list[Candidate] = []
-        for pairs in (False, True) if narrowest < 32 else (False,):
+        for pairs in (False, True) if narrowest < 32 or isa.sums_products else (False,):
             body, conditions = self._narrowed(patterns, pairs)
-            if pairs and not find(expressions_in(body), PAIR_SUM, QUAD_SUM):
+            if pairs and not find(expressions_in(body), PAIR_SUM, WEIGHTED_SUM, SUM_ACROSS, *QUAD_SUMS):
                 break
             for split in isa.splits if deals else (Split.HALVES,):
                 selector = Selector(Arrangement(isa, lanes, narrowest, split), patterns, self._functions)
@@ -87,11 +96,12 @@ class Row:
                 vector = VectorBody(selector)(body)
                 cost = self._cost(vector) + selector.lane_loops * lanes * _LANE_COST
                 after = reduction.finish(selector) if reduction else []
-                candidates.append(Candidate(lanes, before, vector, after, conditions, cost))
+                candidates.append(
+                    Candidate(lanes, before, vector, after, conditions, cost, [*selector.fallbacks])
+                )
         return min(candidates, key=lambda candidate: candidate.cost)
 
     def _cost(self, body: Body) -> float:
-        moving = declared_by(body) | {self._variable}
-        nodes = postorder(expressions_in(body), lambda node: not moving.isdisjoint(node.free))
-        instructions = sum(node.op == op.INTRINSIC and "cast" not in node.value for node in nodes)
-        return instructions + sum(node.op == op.VECTOR_LOAD for node in nodes) * _LOAD_COST
+        return sum(
+            _LOAD_COST if node.op == op.VECTOR_LOAD else 1 for node in computed_in(body, self._variable)
+        )

@@ -32,7 +32,8 @@ class VectorFunctions:
             self.subroutines.append(routine)
             register = self.isa.register(lanes, bits)
             self._functions[key] = CFunction(routine.name, register, (register,) * len(routine.parameters))
-        return self._functions[key]
+        function = self._functions[key]
+        return lambda *registers: function(*(self.isa.retyped(each, function.result) for each in registers))
 
     def _define(self, name: str, lanes: DType, fused: bool, bits: int) -> Subroutine:
         function, count, register = (
@@ -63,7 +64,15 @@ class VectorFunctions:
                 [result] = select.by_lane(make(name, lanes, tuple(scalars), fused), 0)
             else:
                 [result] = select(build.select(is_rare, careful, function.formula(*arguments).node))
-            body.append(If(self.isa.any_lane(mask, lanes.bits), [*select.statements, Return(result)]))
+            body.append(
+                If(
+                    self.isa.any_lane(mask, lanes.bits),
+                    [*select.statements, Return(self.isa.retyped(result, register))],
+                )
+            )
         return Subroutine(
-            f"tp_{name}_f{lanes.bits}x{count}" + "_fma" * fused, parameters, [*body, Return(usual)], register
+            f"tp_{name}_f{lanes.bits}x{count}" + "_fma" * fused,
+            parameters,
+            [*body, Return(self.isa.retyped(usual, register))],
+            register,
         )

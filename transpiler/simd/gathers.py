@@ -12,6 +12,7 @@ from ..ir.types import I32, INDEX, U32
 from .addresses import GATHER, PLANE_LOAD, TABLE_LOAD
 from .isa import Window
 from .lane_loops import LaneLoop
+from .report import scattered
 
 if TYPE_CHECKING:
     from .select import Registers, Selector
@@ -43,15 +44,20 @@ class Gathers:
         select, element, length = self._select, node.type, node.value
         pointer, start, position = node.args
         bits = select.register_bits(element)
-        permute = self._isa.permute(element, bits)
-        window, count = Window(pointer, start, element, 0, length - 1), bits // element.bits
+        permute = self._isa.permute(element, bits, length)
         if permute is None:
             return select.by_lane(
                 build.load(pointer, index.add(start, build.cast(INDEX, position)), element), 0
             )
-        pieces = []
+        window, bits = Window(pointer, start, element, 0, length - 1), permute.table_bits or bits
+        count, pieces = bits // element.bits, []
         for first in range(0, length, permute.length):
-            offsets = [min(first + i % permute.length, length - 1) for i in range(max(permute.length, count))]
+            if permute.table_bits:
+                offsets = [*range(first, min(first + permute.length, length))]
+            else:
+                offsets = [
+                    min(first + i % permute.length, length - 1) for i in range(max(permute.length, count))
+                ]
             pieces.append(
                 [self._isa.load(window, offsets[i : i + count], bits) for i in range(0, len(offsets), count)]
             )
@@ -109,7 +115,7 @@ class Gathers:
         with select.nested() as body:
             for node, variables in results.items():
                 chosen = select(build.select(is_wanted, node.args[0], select.bind(node.type, [*variables])))
-                body += map(Assign, variables, chosen)
+                body += map(select.assign, variables, chosen)
         select.statements.append(For(plane, ends[0], ends[1], body, guarded=True, partition=Partition.Never))
 
     def _gather(self, group: list[Node]) -> None:
@@ -146,7 +152,7 @@ class Gathers:
         tests += [build.le(first, index.minimum(*limits).called("last_start")) for first in firsts]
         with select.nested() as slow:
             for node, registers in zip(group, self._by_lane(group, lanes), strict=True):
-                slow += map(Assign, results[node], registers)
+                slow += map(select.assign, results[node], registers)
         select.statements.append(If(build.all_of(tests), fast, slow))
 
     def _crosses_rows(self, lanes: Node) -> bool:
@@ -156,7 +162,7 @@ class Gathers:
         return lanes.op == op.MUL and any(not a.is_const and not self._select.varies(a) for a in lanes.args)
 
     def _by_lane(self, group: list[Node], lanes: Node) -> list[Registers]:
-        loop = LaneLoop(self._select)
+        loop = LaneLoop(self._select, *(scattered("reading", node.args[0]) for node in group))
         offset = build.cast(INDEX, loop.spilled(lanes))
         loads = [build.load(node.args[0], index.add(node.args[1], offset), node.value) for node in group]
         widened = [x if x.type.bits == 32 else build.cast(U32, build.cast(x.type.unsigned, x)) for x in loads]

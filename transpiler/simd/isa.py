@@ -6,18 +6,34 @@ import abc
 import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..ir.node import Node
-from ..ir.stmt import Stmt
-from ..ir.types import DType, Number
+from ..ir import op
+from ..ir.node import Node, make
+from ..ir.stmt import Body, Stmt, VectorAccess
+from ..ir.types import I32, DType, Number
+
+if TYPE_CHECKING:
+    from ..analysis.alignment import Alignments
+    from .select import Registers, Selector
 
 # Operations that exist only for lanes.
 INVERT_MASK = "invert_mask"
 SATURATING_NARROW = "saturating_narrow"  # to half the width
+ROUNDING_SHR = "rounding_shr"  # by a constant, to the nearest and without overflow
 ROUNDING_MUL_HIGH = "rounding_mul_high"  # (a * b + 2**14) >> 15 on int16
+DOUBLING_MUL_HIGH = "doubling_mul_high"  # a * b >> bits - 1, on signed lanes
 PAIR_SUM = "pair_sum"  # a * wa + b * wb from (a, wa, b, wb), in lanes twice as wide
+WEIGHTED_SUM = "weighted_sum"  # start + a * wa + ... from (start, a, wa, ...), where start is twice as wide
 QUAD_SUM = "quad_sum"  # an int32 plus the dot product of the next four, uint8, with the last four, int8
+SIGNED_QUAD_SUM, UNSIGNED_QUAD_SUM = "signed_quad_sum", "unsigned_quad_sum"  # with all eight of one type
+QUAD_SUMS = (QUAD_SUM, SIGNED_QUAD_SUM, UNSIGNED_QUAD_SUM)
+# A total plus narrower values, or the products of two such, of which any may go to any lane.
+SUM_ACROSS = "sum_across"
+
+
+class Unvectorizable(Exception):
+    """The loop must stay scalar, for the reason that this holds."""
 
 
 class Split(enum.Enum):
@@ -46,11 +62,15 @@ class Window:
 
 
 class Permute(NamedTuple):
-    """Picks each lane from a table of `length` entries in registers. A short table repeats to fill one."""
+    """Picks each lane from a table of `length` entries in registers.
+
+    These have `table_bits` each, or else are like the result, and a short table repeats to fill one.
+    """
 
     length: int
     ignores_high_bits: bool
     emit: Callable[[Sequence[Node], Node], Node]
+    table_bits: int = 0
 
 
 class NearbyGather(NamedTuple):
@@ -62,18 +82,37 @@ class NearbyGather(NamedTuple):
 
 # The register and the slot that a lane comes from.
 Pick = tuple[int, int]
+# A value and its weight.
+Weighted = tuple[Node, Node]
 
 
 class InstructionSet(abc.ABC):
+    name: str
     headers: tuple[str, ...]
-    features: tuple[str, ...]  # as the compilers' target attribute spells them
+    features: tuple[str, ...] = ()  # as the compilers' target attribute spells them
+    flags: tuple[str, ...] = ()  # the same for their command lines
     least_bits: int
     most_bits: int
+    preferred_bits: int  # how much of its narrowest values an iteration takes, unless more is asked
+    most_unasked_lanes = 32  # a longer vector would leave too many rows to scalar code
     splits: tuple[Split, ...]
     prefetches = False  # whether loops over large buffers are known to gain by it
+    sums_products = False  # whether it has WEIGHTED_SUM
+    rounds_shifts = False  # whether it has ROUNDING_SHR
+    prefers_signed = False  # whether more can be done with signed lanes, from 16 bits up
+    steps_evenly = False  # whether its addresses come cheaper if a loop's last step is like the others
+    predicates_tails = False  # whether it can store a part of a vector
+    block_bytes = 0  # a load may touch all of any aligned block of this size that holds its bytes
+
+    def has_lanes(self, dtype: DType) -> bool:
+        return True
 
     @abc.abstractmethod
     def register(self, dtype: DType, bits: int) -> DType: ...
+
+    def retyped(self, value: Node, kind: DType) -> Node:
+        """For a variable of this type, where C tells apart registers that the vectoriser does not."""
+        return value
 
     @abc.abstractmethod
     def operation(self, name: str, dtype: DType, bits: int) -> Callable[..., Node] | None:
@@ -89,19 +128,9 @@ class InstructionSet(abc.ABC):
     @abc.abstractmethod
     def constant(self, dtype: DType, values: Sequence[Number], bits: int) -> Node: ...
 
-    @abc.abstractmethod
     def from_lanes(self, values: Sequence[Node], bits: int) -> Node | None:
         """A register of these scalars, where that beats storing them to an array and loading that."""
-
-    @abc.abstractmethod
-    def reinterpret(self, value: Node, dtype: DType) -> Node: ...
-
-    @abc.abstractmethod
-    def any_lane(self, mask: Node, lane_bits: int) -> Node: ...
-
-    @abc.abstractmethod
-    def convert(self, source: DType, result: DType, bits: int) -> Callable[[Node], Node] | None:
-        """Between an integer and a float of the same width."""
+        return None
 
     @abc.abstractmethod
     def widen(self, value: Node, source: DType, result: DType, split: Split | None, bits: int) -> list[Node]:
@@ -114,42 +143,73 @@ class InstructionSet(abc.ABC):
         """The inverse of `widen`."""
 
     @abc.abstractmethod
-    def pair_types(self, bits: int) -> tuple[DType, DType] | None:
-        """The types of the values and weights for a PAIR_SUM into lanes of this width."""
-
-    @abc.abstractmethod
-    def zip(self, a: Node, b: Node, dtype: DType, split: Split | None, bits: int) -> list[Node] | None:
-        """The lanes of two registers in adjacent pairs, dealt as `widen` deals them."""
-
-    @abc.abstractmethod
     def load(self, window: Window, offsets: Sequence[int], bits: int) -> Node | None: ...
 
-    @abc.abstractmethod
     def load_widened(self, window: Window, offsets: Sequence[int], result: DType, bits: int) -> Node | None:
         """A load into wider lanes, where that is cheaper than loading and widening."""
+        return None
+
+    def load_dword(self, pointer: Node, offset: Node) -> Node:
+        """Four bytes as a scalar, the first lowest."""
+        return make(op.VECTOR_LOAD, I32, (pointer, offset), VectorAccess("tp_load32({})", 4))
 
     @abc.abstractmethod
     def store(self, window: Window, sources: Sequence[Node], picks: Sequence[Pick]) -> list[Stmt] | None:
         """Fills the whole window."""
 
     @abc.abstractmethod
-    def load_dword(self, pointer: Node, offset: Node) -> Node:
-        """Four bytes as a scalar, the first lowest."""
+    def fold_lanes(self, name: str, registers: Sequence[Node]) -> Node:
+        """The sum, the least or the greatest of all the int32 lanes."""
+
+    def finish(self, body: Body, alignments: Alignments) -> Body:
+        """A last pass over the pipeline, once its loops are vectorised."""
+        return body
+
+    # Only for floats.
+
+    def reinterpret(self, value: Node, dtype: DType) -> Node:
+        return value
+
+    def convert(self, source: DType, result: DType, bits: int) -> Callable[[Node], Node] | None:
+        """Between an integer and a float of the same width."""
+        return None
+
+    def any_lane(self, mask: Node, lane_bits: int) -> Node:
+        raise Unvectorizable(f"{self.name} cannot branch on its lanes")
+
+    # Sums of products.
+
+    def pair_types(self, bits: int) -> tuple[DType, DType] | None:
+        """The types of the values and weights for a PAIR_SUM into lanes of this width."""
+        return None
+
+    def zip(self, a: Node, b: Node, dtype: DType, split: Split | None, bits: int) -> list[Node] | None:
+        """The lanes of two registers in adjacent pairs, dealt as `widen` deals them."""
+        return None
+
+    def weighted_sum(
+        self, select: Selector, start: Node, terms: list[Weighted]
+    ) -> tuple[Registers, list[Weighted]]:
+        """Gives the sum, and the terms that it has left out."""
+        return select(start), terms
+
+    def add_across(self, source: DType, result: DType) -> Callable[[Node, Node], Node] | None:
+        """Adds a whole register of narrow lanes to one of totals."""
+        return None
+
+    # Loads at computed places.
 
     @abc.abstractmethod
-    def permute(self, element: DType, bits: int) -> Permute | None: ...
+    def permute(self, element: DType, bits: int, length: int) -> Permute | None:
+        """`length` is that of the whole table."""
 
     @abc.abstractmethod
     def longest_table(self, element: DType) -> int:
         """The most entries for which permuting the whole table beats loading lane by lane."""
 
-    @abc.abstractmethod
-    def gather_nearby(self, element: DType, bits: int) -> NearbyGather | None: ...
+    def gather_nearby(self, element: DType, bits: int) -> NearbyGather | None:
+        return None
 
-    @abc.abstractmethod
     def first_lane(self, value: Node) -> Node:
-        """Of int32 lanes."""
-
-    @abc.abstractmethod
-    def fold_lanes(self, name: str, registers: Sequence[Node]) -> Node:
-        """The least or the greatest of all the int32 lanes."""
+        """Of int32 lanes, for `gather_nearby`."""
+        raise Unvectorizable(f"{self.name} cannot read one lane")

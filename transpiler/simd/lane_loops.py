@@ -11,7 +11,7 @@ from ..ir.stmt import Allocate, Body, For, Let, Partition, Placement, Store
 from ..ir.traverse import Rewriter, substitution
 from ..ir.types import BOOL, INDEX, DType, pointer_to, stored_as
 from ..lower.naming import describe
-from .isa import Window
+from .isa import Unvectorizable, Window
 
 if TYPE_CHECKING:
     from .select import Registers, Selector
@@ -26,7 +26,11 @@ def _without_casts(node: Node) -> Node:
 
 
 class LaneLoop:
-    def __init__(self, selector: Selector) -> None:
+    """`reasons` tell the user why it is needed."""
+
+    def __init__(self, selector: Selector, *reasons: str) -> None:
+        selector.fallbacks |= dict.fromkeys(reasons)
+        self._reasons = tuple(dict.fromkeys(reasons))
         self._select, self._count = selector, selector.arrangement.lanes
         self.lane = Variable("lane", INDEX, (0, self._count - 1))
 
@@ -48,7 +52,8 @@ class LaneLoop:
             for slot, lane in enumerate(held)
         }
         stores = select.isa.store(window, registers, [places[lane] for lane in range(self._count)])
-        assert stores is not None
+        if stores is None:
+            raise Unvectorizable(f"{select.isa.name} cannot put the lanes back in order")
         select.statements += stores
         value = build.load(window.pointer, self.lane, stored.type, (stored.lo, stored.hi))
         return build.lt(build.const(stored.type, 0), value) if node.type is BOOL else value
@@ -63,7 +68,12 @@ class LaneLoop:
             if node in seen or node is variable or not select.varies(node):
                 continue
             seen.add(node)
-            if (node in roots and node.args) or node.type is INDEX or node.op == op.LOAD:
+            if (
+                (node in roots and node.args)
+                or node.type is INDEX
+                or node.op == op.LOAD
+                or not select.isa.has_lanes(node.type)
+            ):
                 pending += node.args
             else:
                 values[node] = self.spilled(node)
@@ -71,7 +81,8 @@ class LaneLoop:
 
     def run(self, body: Body) -> For:
         self._select.lane_loops += 1
-        return For(self.lane, index.ZERO, index.number(self._count - 1), body, partition=Partition.Never)
+        last = index.number(self._count - 1)
+        return For(self.lane, index.ZERO, last, body, partition=Partition.Never, scalar=self._reasons)
 
     def _written_out(self, values: Sequence[Node]) -> list[Registers] | None:
         """Loads go straight into their lanes: a wide read of narrow writes would wait for them all."""
@@ -111,4 +122,6 @@ class LaneLoop:
             [select.isa.load(w, held, select.register_bits(w.element)) for held in select.layout(w.element)]
             for w in windows
         ]
+        if any(None in registers for registers in loads):
+            raise Unvectorizable(f"{select.isa.name} cannot deal the lanes to its registers")
         return [[load for load in registers if load] for registers in loads]

@@ -15,7 +15,7 @@ from ..ir.stmt import For
 from ..ir.types import BOOL, F32, F64, I16, I32, INDEX, DType, dtype, narrowest_integer
 from .addresses import Addresses
 from .division import divide
-from .isa import ROUNDING_MUL_HIGH, SATURATING_NARROW, InstructionSet
+from .isa import DOUBLING_MUL_HIGH, ROUNDING_MUL_HIGH, ROUNDING_SHR, SATURATING_NARROW, InstructionSet
 from .lanes import Patterns
 from .positions import Positions
 from .sums import Sum, uncast
@@ -53,6 +53,12 @@ class Narrower:
 
     def is_simple(self, node: Node) -> bool:
         return not self.varies(node) or self.patterns(node) is not None
+
+    def _has(self, name: str, lanes: DType) -> bool:
+        return self.isa.operation(name, lanes, self.isa.least_bits) is not None
+
+    def _holding(self, *nodes: Node) -> DType:
+        return holding(*nodes, prefer_signed=self.isa.prefers_signed and holding(*nodes).bits > 8)
 
     def narrowest(self, node: Node) -> Node:
         return self.to(node, holding(node))
@@ -173,7 +179,7 @@ class Narrower:
         if name == op.ABS and (inner := uncast(args[0])).op == op.SUB and not wraps(inner):
             name, args = "absd", inner.args
         if name in _FIXED_WIDTH:
-            common = holding(*args) if name != op.ABS else holding(*args).as_signed
+            common = self._holding(*args) if name != op.ABS else holding(*args).as_signed
             parts = [self.to(arg, common) for arg in args]
             return build.apply(name, *parts, dtype=common.unsigned if name in ("absd", op.ABS) else common)
         return build.rebuild(node, tuple([self(arg) for arg in args]))
@@ -193,11 +199,11 @@ class Narrower:
         common = holding(a, b, node)
         if b.is_const:
             common = common if common.bits >= 16 else common.wider
-            return divide(self.to(a, common), b.value)
-        if not a.fits(I32) or not b.fits(I32):
-            return build.rebuild(node, (self(a), self(b)))
+            return divide(self.to(a, common), b.value, self._has(DOUBLING_MUL_HIGH, common.as_signed))
         # A float with enough bits rounds no quotient of these across a whole number.
         real = F32 if max(-a.lo, a.hi, -b.lo, b.hi) < 1 << 23 else F64
+        if not a.fits(I32) or not b.fits(I32) or not self._has(op.DIV, real):
+            return build.rebuild(node, (self(a), self(b)))
         top, bottom = (self(build.cast(real, build.cast(I32, x))) for x in (a, b))
         zero, one = build.const(real, 0), build.const(real, 1)
         magnitude = bottom if b.lo >= 0 else build.absolute(bottom)
@@ -221,7 +227,7 @@ class Narrower:
             inner = uncast(inner.args[0])
         narrow = holding(node)
         if not limits or holding(inner).bits <= narrow.bits or holding(inner).bits == 64:
-            common = holding(*node.args)
+            common = self._holding(*node.args)
             return build.binary(node.op, *(self.to(arg, common) for arg in node.args))
         # Saturating first leaves any tighter limits to narrow lanes.
         if (
@@ -238,14 +244,14 @@ class Narrower:
 
     def _shift_right(self, value: Node, count: int) -> Node:
         value = uncast(value)
-        common = holding(value)
+        common = self._holding(value)
         core, rounding = value, 0
         if value.op == op.ADD and value.args[1].is_const and not wraps(value):
             core, rounding = uncast(value.args[0]), value.args[1].value
         if (
             core.op in (op.ADD, op.MUL)
             and not wraps(core)
-            and (half := holding(*core.args)).bits < common.bits
+            and (half := self._holding(*core.args)).bits < common.bits
         ):
             name = None
             if core.op == op.ADD and count == 1 and rounding in (0, 1):
@@ -262,8 +268,16 @@ class Narrower:
                     and value.hi < 1 << 30
                 ):
                     name, half = ROUNDING_MUL_HIGH, I16
-            if name and (name != ROUNDING_MUL_HIGH or self.isa.operation(name, half, self.isa.least_bits)):
+            if name and (name != ROUNDING_MUL_HIGH or self._has(name, half)):
                 return build.apply(name, *(self.to(arg, half) for arg in core.args))
+        lanes = self._holding(core)
+        if (
+            self.isa.rounds_shifts
+            and 2 * rounding == 1 << count
+            and max(count, 8) < lanes.bits
+            and self.isa.has_lanes(lanes)
+        ):
+            return make(ROUNDING_SHR, lanes, (self.to(core, lanes), build.const(lanes, count)))
         if count >= common.bits:
             return self.to(
                 build.select(

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import TYPE_CHECKING
 
 from ..ir import build, index, op
 from ..ir.node import Node
-from ..ir.types import I32, DType
-from .isa import PAIR_SUM, QUAD_SUM, Split
+from ..ir.types import I8, I32, U8, DType, Number
+from .isa import PAIR_SUM, QUAD_SUM, SIGNED_QUAD_SUM, UNSIGNED_QUAD_SUM, InstructionSet, Split
 
 if TYPE_CHECKING:
     from .select import Registers, Selector
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 def pair_sum(select: Selector, node: Node) -> Registers:
     a, weight_a, b, weight_b = node.args
     lanes = node.type
-    values = _loaded_together(select, (a, b), lanes)
+    values = loaded_together(select, (a, b), lanes)
     is_dealt = select.arrangement.split(a.type.bits) is Split.EVEN_ODD
     if values is None and is_dealt and not select.varies(weight_a) and not select.varies(weight_b):
         # Adjacent slots hold an even and an odd lane, so a weight of 0 picks one of them out.
@@ -32,12 +33,50 @@ def pair_sum(select: Selector, node: Node) -> Registers:
     return select.native(PAIR_SUM, lanes, values or _together(select, (a, b), lanes), weights)
 
 
+def weighted_sum(select: Selector, node: Node) -> Registers:
+    start, lanes = node.args[0], node.type
+    registers, rest = select.isa.weighted_sum(
+        select, start, [*zip(node.args[1::2], node.args[2::2], strict=True)]
+    )
+    total: Node = select.bind(lanes, registers)
+    for value, weight in rest:
+        subtracts = weight.is_const and weight.value < 0
+        size = build.const(lanes, -weight.value) if subtracts else build.cast(lanes, weight)
+        total = build.binary(
+            op.SUB if subtracts else op.ADD, total, build.mul(build.cast(lanes, value), size)
+        )
+    return select(total)
+
+
+def quad_kind(isa: InstructionSet, values: DType, least: Number, most: Number) -> tuple[str, DType] | None:
+    """The dot product for bytes of this type and weights in this range, and the type of those weights."""
+    alike, other = (UNSIGNED_QUAD_SUM, I8) if values is U8 else (SIGNED_QUAD_SUM, U8)
+    kinds = ((alike, values), (QUAD_SUM, other))
+    return next(
+        ((n, w) for n, w in kinds if w.holds(least, most) and isa.operation(n, I32, isa.most_bits)), None
+    )
+
+
+def sum_across(select: Selector, node: Node) -> Registers:
+    isa, (total, *factors) = select.isa, node.args
+    source, add = factors[0].type, None
+    if len(factors) == 1:
+        add = isa.add_across(source, total.type)
+    elif kind := quad_kind(isa, source, factors[1].lo, factors[1].hi):
+        add, factors = isa.operation(kind[0], I32, isa.most_bits), factors[:: 1 if source is U8 else -1]
+    if add is None or select.arrangement.lanes * source.bits < isa.most_bits:
+        return select(build.add(total, reduce(build.mul, (build.cast(total.type, x) for x in factors))))
+    totals = select(total)
+    added = [add(*group) for group in zip(totals, *map(select, factors), strict=False)]
+    return added + totals[len(added) :]
+
+
 def quad_sum(select: Selector, node: Node) -> Registers:
-    unsigned, signed = (_together(select, parts, I32) for parts in (node.args[1:5], node.args[5:]))
-    return select.native(QUAD_SUM, I32, select(node.args[0]), unsigned, signed)
+    first, second = (_together(select, parts, I32) for parts in (node.args[1:5], node.args[5:]))
+    return select.native(node.op, I32, select(node.args[0]), first, second)
 
 
-def _loaded_together(select: Selector, parts: Sequence[Node], lanes: DType) -> Registers | None:
+def loaded_together(select: Selector, parts: Sequence[Node], lanes: DType) -> Registers | None:
     """Where they already lie side by side in memory, or one shuffle away from it."""
     narrow = [
         part.args[0]
@@ -72,7 +111,7 @@ def _together(select: Selector, parts: Sequence[Node], lanes: DType) -> Register
             for i, part in enumerate(parts)
         ):
             return select(select.isa.load_dword(*first.args))
-    elif loaded := _loaded_together(select, parts, lanes):
+    elif loaded := loaded_together(select, parts, lanes):
         return loaded
     elif len(parts) == 2:
         split, bits = select.arrangement.split(slot.bits), select.register_bits(lanes)

@@ -6,18 +6,19 @@ from dataclasses import replace
 
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
-from ..ir.stmt import Body, For, Let, LoopKind, Partition, when
+from ..ir.stmt import Body, Comment, For, Let, LoopKind, Partition, when
 from ..ir.types import INDEX
 from ..lower.partition import edges, find_interior
 from ..lower.threads import work_of
 from ..lower.unroll import instantiate
 from .candidates import Candidate, Row
 from .functions import VectorFunctions
-from .isa import InstructionSet
+from .isa import InstructionSet, Unvectorizable
+from .report import LoopReport, instructions_in
 from .streams import Streams
+from .tails import first_lanes
 
 _LEAST_LANES = 4
-_MOST_UNASKED_LANES = 32  # a longer vector would leave too many rows to scalar code
 _MOST_REGISTERS = 8  # for one value
 _MOST_COPIES = 16  # of a vector body, written out one after another
 _WORTH_VECTORIZING = 0.6  # the most that a loop may cost a lane and an operation, if no directive asked
@@ -39,27 +40,38 @@ class Vectorizer:
     def __init__(self, isa: InstructionSet, streams: Streams) -> None:
         self.isa, self._streams = isa, streams
         self.functions = VectorFunctions(isa)
+        self.reports: list[LoopReport] = []
+        self._stages: dict[str, str] = {}  # of each Func, the one that was begun last
 
     def body(self, body: Body) -> Body:
         result: Body = []
         for stmt in body:
-            covered = self._loop(stmt) if isinstance(stmt, For) and stmt.kind is LoopKind.VECTORIZED else None
-            if covered is None:
-                stmt = stmt.changed(body=self.body)
-                if isinstance(stmt, For) and stmt.kind is LoopKind.VECTORIZED:
-                    stmt.kind = LoopKind.SERIAL
-            result += [stmt] if covered is None else covered
+            if isinstance(stmt, Comment):
+                self._stages[stmt.func] = stmt.text
+            if isinstance(stmt, For) and stmt.kind is LoopKind.VECTORIZED:
+                result += self._reported(stmt)
+            else:
+                result.append(stmt.changed(body=self.body))
         return result
 
-    def _loop(self, loop: For) -> Body | None:
+    def _reported(self, loop: For) -> Body:
+        x = loop.variable
+        report = LoopReport(self._stages.get(x.owner, x.owner), x.name)
+        self.reports.append(report)
+        try:
+            return self._loop(loop, report)
+        except Unvectorizable as reason:
+            report.scalar = [f"the loop over {x.name}, since {reason}"]
+        said = () if loop.is_unasked else tuple(report.scalar)
+        return [replace(loop, body=self.body(loop.body), kind=LoopKind.SERIAL, scalar=said)]
+
+    def _loop(self, loop: For, report: LoopReport) -> Body:
         extent = index.extent(loop.lo, loop.hi)
         most = extent.value if extent.is_const else loop.most or 1 << 30
         if most < _LEAST_LANES:
-            return None
+            raise Unvectorizable(f"it has fewer than {_LEAST_LANES} iterations")
         interior = find_interior(loop)
         row = Row.of(loop, interior.body, self.functions)
-        if row is None:
-            return None
         lane_counts = self._lane_counts(loop, most, row.widths)
         is_aligned = index.mod(interior.lo, index.number(row.period)) is index.ZERO
         period = (
@@ -67,7 +79,10 @@ class Vectorizer:
         )
         candidates = [row.cheapest(lanes, period) for lanes in lane_counts if lanes >= period]
         if loop.is_unasked and candidates[0].cost > work_of(row.body) * lane_counts[0] * _WORTH_VECTORIZING:
-            return None
+            raise Unvectorizable("no directive asks for vectors, and they would not pay")
+        best = candidates[0]
+        report.lanes, report.scalar = best.lanes, best.fallbacks
+        report.instructions = instructions_in(best.body, loop.variable)
 
         name, step = loop.variable.name, index.number(period)
         first = index.mul(index.div(index.shifted(interior.lo, period - 1), step), step).called(
@@ -76,18 +91,20 @@ class Vectorizer:
         last = index.shifted(index.mul(index.div(index.shifted(interior.hi, 1), step), step), -1)
         scalar = replace(loop, body=_scalar(loop.body))
         if self.isa.prefetches and loop.most is None and not extent.is_const:
-            widest = candidates[0]
-            widest.body[:0] = self._streams.prefetches(widest.body, loop.variable, widest.lanes)
+            best.body[:0] = self._streams.prefetches(best.body, loop.variable, best.lanes)
         result: Body = []
         done = index.shifted(first, -1)
         for candidate in candidates:
             start = index.shifted(done, 1)
-            enough, vectors, covered = _cover(loop, candidate, start, last)
+            whole = None if result or not self.isa.predicates_tails else _with_tail(loop, best, first, last)
+            enough, vectors, covered = whole or _cover(loop, candidate, start, last, self.isa.steps_evenly)
             guarded = loop.guarded or bool(candidate.conditions)
-            if len(candidates) == 1 and first is loop.lo and covered is loop.hi:
+            if (whole or len(candidates) == 1) and first is loop.lo and covered is loop.hi:
                 return when(enough, vectors, edges(scalar, first, done), guarded=guarded)
             result += when(enough, instantiate(vectors, {}) if result else vectors, guarded=guarded)
             done = build.select(enough, covered, done).called(f"{name}_done")
+            if whole:
+                break
         return result + edges(scalar, first, done)
 
     def _lane_counts(self, loop: For, most: int, widths: set[int]) -> list[int]:
@@ -96,7 +113,9 @@ class Vectorizer:
         asked = max(
             min(_floor_power(loop.width), isa.most_bits * _MOST_REGISTERS // max(widths)), _LEAST_LANES
         )
-        lanes = min(max(asked, min(isa.most_bits // min(widths), _MOST_UNASKED_LANES)), _floor_power(most))
+        lanes = min(
+            max(asked, min(isa.preferred_bits // min(widths), isa.most_unasked_lanes)), _floor_power(most)
+        )
         if not index.extent(loop.lo, loop.hi).is_const:
             # A tile is nearly always as long as it can be.
             return [lanes, asked] if asked < lanes and loop.most is None and not loop.is_unasked else [lanes]
@@ -108,7 +127,34 @@ class Vectorizer:
         ]
 
 
-def _cover(loop: For, candidate: Candidate, first: Node, last: Node) -> tuple[Node, Body, Node]:
+def _with_tail(loop: For, candidate: Candidate, first: Node, last: Node) -> tuple[Node, Body, Node] | None:
+    """As `_cover`, with the last few lanes done under a predicate."""
+    x, lanes, count = loop.variable, candidate.lanes, index.extent(first, last)
+    spare = index.mod(count, index.number(lanes)).called(f"{x.name}_left")
+    if candidate.before or spare is index.ZERO or (count.is_const and loop.repeatable):
+        return None
+    if (tail := first_lanes(candidate.body, x, lanes, spare)) is None:
+        return None
+    whole = For(
+        x,
+        first,
+        index.shifted(last, 1 - lanes),
+        candidate.body,
+        step=lanes,
+        guarded=True,
+        partition=Partition.Never,
+    )
+    rest = when(build.lt(index.ZERO, spare), instantiate(tail, {x: index.sub(index.shifted(last, 1), spare)}))
+    return (
+        build.all_of((build.le(first, last), *candidate.conditions)).called("has_work"),
+        [whole, *rest],
+        last,
+    )
+
+
+def _cover(
+    loop: For, candidate: Candidate, first: Node, last: Node, steps_evenly: bool
+) -> tuple[Node, Body, Node]:
     """Whether a vector fits from `first` to `last`, the vectors if so, and the last value that they cover."""
     x, lanes = loop.variable, candidate.lanes
     count, final = index.extent(first, last), index.shifted(last, 1 - lanes)
@@ -120,6 +166,12 @@ def _cover(loop: For, candidate: Candidate, first: Node, last: Node) -> tuple[No
             min(i, count.value - lanes) for i in range(0, count.value - (0 if overlaps else lanes - 1), lanes)
         ]
         vectors = [stmt for i in starts for stmt in instantiate(candidate.body, {x: index.shifted(first, i)})]
+    elif overlaps and steps_evenly:
+        # The loop is entered again for a last vector that ends with the row, and repeats a few lanes.
+        again = Variable("again", INDEX, (0, 1))
+        start = build.select(build.eq(again, index.ZERO), first, final).called(f"{x.name}_start")
+        evenly: Body = [For(x, start, final, candidate.body, step=lanes, partition=Partition.Never)]
+        vectors = [For(again, index.ZERO, index.minimum(spare, index.ONE), evenly, partition=Partition.Never)]
     elif overlaps:
         # The last vector is moved back to end with the row, and repeats a few lanes.
         counter = Variable(f"{x.name}_next", INDEX, (x.lo, x.hi), x.owner)

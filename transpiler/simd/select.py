@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
-from ..ir.stmt import Body
+from ..ir.stmt import Assign, Body
 from ..ir.traverse import postorder
 from ..ir.types import BOOL, F32, F64, I32, INDEX, DType, dtype, narrowest_integer
 from ..lower.naming import describe
@@ -16,10 +16,22 @@ from ..ops.definition import MATH_FUNCTIONS
 from .addresses import GATHER, PLANE_LOAD, TABLE_LOAD
 from .expansions import expand_for_lanes
 from .gathers import Gathers
-from .isa import INVERT_MASK, PAIR_SUM, QUAD_SUM, SATURATING_NARROW, Narrowing, Window
+from .isa import (
+    INVERT_MASK,
+    PAIR_SUM,
+    QUAD_SUMS,
+    ROUNDING_SHR,
+    SATURATING_NARROW,
+    SUM_ACROSS,
+    WEIGHTED_SUM,
+    Narrowing,
+    Unvectorizable,
+    Window,
+)
 from .lane_loops import LaneLoop
 from .lanes import Arrangement, Patterns
-from .products import pair_sum, quad_sum
+from .products import pair_sum, quad_sum, sum_across, weighted_sum
+from .report import lacking
 
 Registers = list[Node]
 # A math function's name, type and whether it may fuse, and the width of its register, to a call of it.
@@ -27,6 +39,12 @@ MathCall = Callable[[str, DType, bool, int], Callable[..., Node]]
 
 
 _GATHERS = (TABLE_LOAD, PLANE_LOAD, GATHER)
+_SUMS = {
+    PAIR_SUM: pair_sum,
+    WEIGHTED_SUM: weighted_sum,
+    SUM_ACROSS: sum_across,
+    **dict.fromkeys(QUAD_SUMS, quad_sum),
+}
 
 
 def mask_type(bits: int) -> DType:
@@ -41,6 +59,7 @@ class Selector:
         self.statements: Body = []
         self.variables: dict[Variable, Registers] = {}
         self.lane_loops = 0
+        self.fallbacks: dict[str, None] = {}  # what goes lane by lane, and why
         self._varying, self._math = patterns.varying, math
         self._known: dict[tuple[Node, int], Registers] = {}
         self._spans: dict[tuple[Node, Node], tuple[int, int]] = {}
@@ -82,6 +101,9 @@ class Selector:
         yield self.statements
         self.statements, self._known = outer, known
 
+    def assign(self, variable: Variable, register: Node) -> Assign:
+        return Assign(variable, self.isa.retyped(register, variable.type))
+
     def register_bits(self, lanes: DType) -> int:
         return self.arrangement.register_bits(lanes.bits)
 
@@ -112,12 +134,16 @@ class Selector:
 
     def _values(self, node: Node) -> Registers:
         name, args, lanes = node.op, node.args, node.type
+        if not self.isa.has_lanes(lanes):
+            raise Unvectorizable(f"{self.isa.name} has no {lanes} lanes")
         if not self.varies(node):
             return self._broadcast(node)
         if isinstance(node, Variable):
             return self.variables[node]
         if name == op.ASSUME:
             return self(args[0])
+        if not all(self.isa.has_lanes(arg.type) for arg in args):
+            return self.by_lane(node, 0)
         if name == op.REINTERPRET:
             return [self.isa.reinterpret(register, lanes) for register in self(args[0])]
         if name == op.SELECT:
@@ -127,10 +153,8 @@ class Selector:
             return self.native(name, lanes, self(condition, lanes.bits), self(a), self(b))
         if name == SATURATING_NARROW:
             return self._narrow(self(args[0]), args[0].type, lanes, Narrowing.SATURATE)
-        if name == PAIR_SUM:
-            return pair_sum(self, node)
-        if name == QUAD_SUM:
-            return quad_sum(self, node)
+        if name in _SUMS:
+            return _SUMS[name](self, node)
         if name in _GATHERS:
             return self._gathers(node)
         if (name, lanes.bits) in MATH_FUNCTIONS:
@@ -141,7 +165,7 @@ class Selector:
             found = self._load(node)
         elif name == op.CAST:
             found = self._cast(node)
-        elif name in (op.SHL, op.SHR) and not self.varies(args[1]):
+        elif name in (op.SHL, op.SHR, ROUNDING_SHR) and not self.varies(args[1]):
             shifted = [self.isa.shift(name, lanes, register, args[1]) for register in self(args[0])]
             found = None if None in shifted else [register for register in shifted if register]
         elif name == op.FMA and any(arg.op == op.NEG for arg in args):
@@ -158,7 +182,9 @@ class Selector:
     def _otherwise(self, node: Node, mask_bits: int) -> Registers:
         expanded = (
             None
-            if node.op in (op.LOAD, op.EXTERN) or node.args[0].type is INDEX
+            if node.op in (op.LOAD, op.EXTERN)
+            or node.args[0].type is INDEX
+            or not self.isa.has_lanes(node.args[0].type)
             else expand_for_lanes(node, self._supports)
         )
         return (
@@ -317,7 +343,7 @@ class Selector:
         return None if None in loads else [load for load in loads if load]
 
     def by_lane(self, node: Node, mask_bits: int) -> Registers:
-        loop = LaneLoop(self)
+        loop = LaneLoop(self, lacking(self.isa.name, node))
         [value] = loop.scalars([node])
         if node.type is BOOL:
             value = build.negate(build.cast(mask_type(mask_bits), value))

@@ -23,6 +23,7 @@ from ..ir.types import INDEX
 from .isa import Window
 from .lane_loops import LaneLoop
 from .narrow import Narrower
+from .report import scattered
 from .select import Selector
 
 
@@ -126,7 +127,7 @@ class VectorBody:
             fresh = [Variable(f"{name}_next", value.type) for value in values]
             body += map(Let, fresh, values)
             values = [*fresh]
-        return body + [Assign(target, value) for target, value in zip(targets, values, strict=True)]
+        return [*body, *map(select.assign, targets, values)]
 
     def _stores(self, run: list[Store]) -> Body:
         body = self._begin([node for store in run for node in (store.offset, store.value)])
@@ -176,7 +177,7 @@ class VectorBody:
 
     def _scattered(self, stores: list[Store]) -> Body:
         select = self._select
-        loop = LaneLoop(select)
+        loop = LaneLoop(select, scattered("writing", stores[0].pointer))
         values = [
             loop.spilled(store.value) if select.varies(store.value) else store.value for store in stores
         ]

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 from ..ir import build, index, op
 from ..ir.node import Node, make
 from ..ir.ranges import wraps
-from ..ir.types import I8, I32, U8, DType, Number, narrowest_integer
-from .isa import PAIR_SUM, QUAD_SUM
+from ..ir.types import I32, U8, DType, Number, narrowest_integer
+from .isa import PAIR_SUM, WEIGHTED_SUM
+from .products import quad_kind
 
 if TYPE_CHECKING:
     from .narrow import Narrower
@@ -92,38 +93,62 @@ class Sum:
         ]
         products = [product for product in products if product.scale]
         quads = self._take_quads(products) if self._narrower.pairs and self._result.bits == 32 else []
-        rest = self._add_up(products, self._result)
-        total = self._uniform if rest is None else build.add(rest, self._uniform)
-        for operands in quads:
-            total = build.cast(self._result, make(QUAD_SUM, I32, (build.cast(I32, total), *operands)))
+        total = self._add_up(products, self._result, self._uniform)
+        for name, operands in quads:
+            total = build.cast(self._result, make(name, I32, (build.cast(I32, total), *operands)))
         return total
 
-    def _take_quads(self, products: list[_Product]) -> list[list[Node]]:
+    def _take_quads(self, products: list[_Product]) -> list[tuple[str, list[Node]]]:
         """Removes the products of bytes that lie in fours, each lane's next to the last's."""
         narrower, quads = self._narrower, []
         candidates = [p for p in products if p.value.op == op.LOAD and p.value.type.bits == 8]
         candidates.sort(key=self._address_order())
         while len(four := candidates[:4]) == 4:
             pattern = narrower.patterns(four[0].value.args[1])
-            values = four[0].value.type
-            weights = U8 if values is I8 else I8
+            values, ends = four[0].value.type, [end for p in four for end in p.weight_range()]
+            kind = quad_kind(narrower.isa, values, min(ends), max(ends))
             is_quad = pattern is not None and pattern[1][1] - pattern[1][0] == 4
-            is_quad &= all(_are_neighbours(a.value, b.value) for a, b in pairwise(four))
-            if not is_quad or not all(weights.holds(*p.weight_range()) for p in four):
+            is_quad &= all(are_neighbours(a.value, b.value) for a, b in pairwise(four))
+            if not is_quad or kind is None:
                 del candidates[0]
                 continue
-            sides = [p.value for p in four], [self._weight(p, weights) for p in four]
-            quads.append([node for side in sides[:: 1 if values is U8 else -1] for node in side])
+            sides = [p.value for p in four], [self._weight(p, kind[1]) for p in four]
+            quads.append((kind[0], [node for side in sides[:: 1 if values is U8 else -1] for node in side]))
             del candidates[:4]
             products[:] = [p for p in products if p not in four]
         return quads
 
-    def _add_up(self, products: list[_Product], result: DType) -> Node | None:
-        parts: list[Node] = []
-        if result.bits >= 32:
-            products = self._sum_narrow_runs(products, result, parts)
-        if self._narrower.pairs and (types := self._narrower.isa.pair_types(result.bits)):
+    def _add_up(self, products: list[_Product], result: DType, start: Node) -> Node:
+        isa, pairs = self._narrower.isa, self._narrower.pairs
+        products, runs = self._sum_narrow_runs(products, result) if result.bits >= 32 else (products, [])
+        parts = [build.cast(result, run) for run in runs]
+        if pairs and isa.sums_products and result.bits > 8 and isa.has_lanes(result):
+            products, terms = self._take_widening(products, result.bits // 2)
+            terms += [node for run in runs for node in (run, build.const(run.type, 1))]
+            if len(terms) > 2 or (terms and not (terms[1].equals(1) and start.equals(0) and not products)):
+                return make(WEIGHTED_SUM, result, (self._add_plainly(products, [], start), *terms))
+            parts = [build.cast(result, value) for value in terms[:1]]
+        elif pairs and (types := isa.pair_types(result.bits)):
             products = self._sum_pairs(products, result, types, parts)
+        return self._add_plainly(products, parts, start)
+
+    def _take_widening(self, products: list[_Product], bits: int) -> tuple[list[_Product], list[Node]]:
+        """The products with a factor that is wider than this, and each value and weight of the others."""
+        narrower, rest, terms = self._narrower, list[_Product](), list[Node]()
+        for product in sorted(products, key=self._address_order()):
+            value, (least, most) = product.value, product.weight_range()
+            values, weights = narrowest_integer(value.lo, value.hi), narrowest_integer(least, most)
+            # A constant's sign can become a subtraction.
+            is_light = _fits(bits, (-most, -least) if least == most < 0 else (least, most))
+            if values and weights and values.bits <= bits and is_light:
+                weight = self._weight(product, weights.with_bits(max(bits, weights.bits)))
+                terms += narrower.to(value, values.with_bits(bits)), build.assume(weight, least, most)
+            else:
+                rest.append(product)
+        return rest, terms
+
+    def _add_plainly(self, products: list[_Product], parts: list[Node], start: Node) -> Node:
+        result = start.type
         groups: dict[int, list[_Product]] = {}
         for product in products:
             groups.setdefault(abs(product.scale), []).append(product)
@@ -135,8 +160,10 @@ class Sum:
             inner = reduce(build.sub, minus, _tree(plus)) if plus else _tree(minus)
             (parts if plus else subtracted).append(_times(inner, scale))
         if not parts and not subtracted:
-            return None
-        return reduce(build.sub, subtracted, _tree(parts) if parts else build.const(result, 0))
+            return start
+        return build.add(
+            reduce(build.sub, subtracted, _tree(parts) if parts else build.const(result, 0)), start
+        )
 
     def _unscaled(self, product: _Product, result: DType) -> Node:
         to = self._narrower.to
@@ -146,9 +173,9 @@ class Sum:
         lanes = result if exact is None or exact.bits >= result.bits else exact
         return build.cast(result, build.mul(to(product.value, lanes), to(product.factor, lanes)))
 
-    def _sum_narrow_runs(self, products: list[_Product], result: DType, parts: list[Node]) -> list[_Product]:
-        """Terms whose sum fits lanes half as wide are added there, and widened once."""
-        rest: list[_Product] = []
+    def _sum_narrow_runs(self, products: list[_Product], result: DType) -> tuple[list[_Product], list[Node]]:
+        """Terms whose sum fits lanes half as wide are added there. Gives the others, and those sums."""
+        rest, totals = list[_Product](), list[Node]()
         runs: list[list[_Product]] = [[]]
         for product in products:
             if not _fits(result.bits // 2, product.range()):
@@ -159,12 +186,12 @@ class Sum:
                 runs.append([product])
         for run in runs:
             lanes = narrowest_integer(*_total_range(run)) if len(run) > 2 else None
-            total = None if lanes is None else self._add_up(run, lanes)
-            if total is None:
+            if lanes is None:
                 rest += run
             else:
-                parts.append(build.cast(result, build.assume(total, *_total_range(run))))
-        return rest
+                total = build.assume(self._add_up(run, lanes, build.const(lanes, 0)), *_total_range(run))
+                totals.append(build.cast(lanes.with_bits(result.bits // 2), total))
+        return rest, totals
 
     def _sum_pairs(
         self, products: list[_Product], result: DType, types: tuple[DType, DType], parts: list[Node]
@@ -191,7 +218,7 @@ class Sum:
         pairs: list[tuple[_Product, _Product | None]] = []
         while usable:
             first = usable.pop(0)
-            if usable and _are_neighbours(first.value, usable[0].value) and joinable(first, usable[0]):
+            if usable and are_neighbours(first.value, usable[0].value) and joinable(first, usable[0]):
                 pairs.append((first, usable.pop(0)))
             elif abs(first.scale) == 1 and first.factor is None:
                 rest.append(first)
@@ -227,7 +254,7 @@ class Sum:
         return key
 
 
-def _are_neighbours(a: Node, b: Node) -> bool:
+def are_neighbours(a: Node, b: Node) -> bool:
     return a.op == b.op == op.LOAD and a.args[0] is b.args[0] and index.sub(b.args[1], a.args[1]) is index.ONE
 
 

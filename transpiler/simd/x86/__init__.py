@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from ...ir import build, op
-from ...ir.node import Node, make
-from ...ir.stmt import Stmt, VectorAccess
+from ...ir import build
+from ...ir.node import Node
+from ...ir.stmt import Stmt
 from ...ir.types import BOOL, I8, I16, I32, U8, DType, Number
 from ..isa import InstructionSet, Narrowing, NearbyGather, Permute, Pick, Split, Window
 from . import lookups, memory, registers, resize, table
@@ -28,7 +28,9 @@ class X86(InstructionSet):
         self.level = level
         self.features = (*_FEATURES[level], *extensions)
         self.headers = ("smmintrin.h" if self.features == _FEATURES[Level.SSE41] else "immintrin.h",)
-        self.most_bits = int(level)
+        self.name = {Level.SSE41: "SSE4.1", Level.AVX2: "AVX2", Level.AVX512: "AVX-512"}[level]
+        self.flags = tuple(f"-m{feature}" for feature in self.features)
+        self.most_bits = self.preferred_bits = int(level)
         self.splits = (Split.HALVES, *[Split.HALVES_OF_BLOCKS] * (level > Level.SSE41), Split.EVEN_ODD)
         self._rows: dict[tuple[str, DType, int], table.Row] = {}
         for row in table.ROWS[::-1]:
@@ -98,10 +100,12 @@ class X86(InstructionSet):
     def store(self, window: Window, sources: Sequence[Node], picks: Sequence[Pick]) -> list[Stmt] | None:
         return memory.store(window, sources, picks, self.level)
 
-    def load_dword(self, pointer: Node, offset: Node) -> Node:
-        return make(op.VECTOR_LOAD, I32, (pointer, offset), VectorAccess("tp_load32({})", 4))
+    def add_across(self, source: DType, result: DType) -> Callable[[Node, Node], Node] | None:
+        return (
+            partial(table.add_across, source, result) if (source, result.bits) in table.ADDED_ACROSS else None
+        )
 
-    def permute(self, element: DType, bits: int) -> Permute | None:
+    def permute(self, element: DType, bits: int, length: int) -> Permute | None:
         return lookups.permute(element, bits, self.level)
 
     def longest_table(self, element: DType) -> int:

@@ -9,6 +9,7 @@ from ...ir.node import Node, make
 from ...ir.stmt import Stmt, VectorAccess, VectorStore
 from ...ir.types import I32, DType
 from ..isa import Pick, Window
+from ..shuffles import ZEROED, Byte, cover, is_run
 from .registers import (
     Level,
     as_integers,
@@ -27,7 +28,7 @@ from .registers import (
     whole,
 )
 from .resize import extended
-from .shuffles import BLOCK, ZEROED, Byte, across_register, within_blocks
+from .shuffles import BLOCK, across_register, within_blocks
 
 _MOST_WINDOWS = 4
 
@@ -60,24 +61,6 @@ def _write(window: Window, offset: int, size: int, value: Node) -> Stmt:
     return VectorStore(window.pointer, index.shifted(window.base, offset), value, access)
 
 
-def _is_run(offsets: Sequence[int], step: int = 1) -> bool:
-    return list(offsets) == list(range(offsets[0], offsets[0] + step * len(offsets), step))
-
-
-def _cover(window: Window, offsets: Sequence[int], count: int) -> list[int]:
-    """The starts of the fewest reads of `count` elements that hold the offsets.
-
-    On a tie they lie on a grid that starts with the window, so that the channels of a pixel share them.
-    """
-    latest = window.most - count + 1
-    on_grid = sorted({min(x - (x - window.least) % count, latest) for x in offsets})
-    fitted: list[int] = []
-    for x in sorted(offsets):
-        if not fitted or x >= fitted[-1] + count:
-            fitted.append(min(x, latest))
-    return fitted if len(fitted) < len(on_grid) else on_grid
-
-
 def _read_size(window: Window, most: int) -> int:
     return min(1 << ((window.most - window.least + 1) * window.element.bytes).bit_length() - 1, most)
 
@@ -94,20 +77,20 @@ def _shuffled(
         span = min(span, max(1 << ((max(offsets) - min(offsets) + 1) * size - 1).bit_length(), BLOCK))
     if span < max(4, size):
         return None
-    covers = [_cover(window, block, span // size) for block in blocks]
+    covers = [cover(window, block, span // size) for block in blocks]
     rounds = max(map(len, covers))
     if rounds > most_reads:
         return None
     sources = [
-        _assemble(window, [cover[min(i, len(cover) - 1)] for cover in covers], span, bits)
+        _assemble(window, [starts[min(i, len(starts) - 1)] for starts in covers], span, bits)
         for i in range(rounds)
     ]
     wanted: list[list[Byte]] = []
-    for block, cover in zip(blocks, covers, strict=True):
+    for block, starts in zip(blocks, covers, strict=True):
         wanted.append([])
         for x in block:
-            which = next(i for i, start in enumerate(cover) if start <= x < start + span // size)
-            wanted[-1] += [(sources[which], (x - cover[which]) * size + i) for i in range(size)]
+            which = next(i for i, start in enumerate(starts) if start <= x < start + span // size)
+            wanted[-1] += [(sources[which], (x - starts[which]) * size + i) for i in range(size)]
             wanted[-1] += [ZEROED] * (slot_bytes - size)
         wanted[-1] += [None] * (-len(wanted[-1]) % BLOCK)
     return across_register(wanted[0]) if bits == 512 else within_blocks(wanted)
@@ -127,12 +110,12 @@ def load(window: Window, offsets: Sequence[int], bits: int) -> Node | None:
     element, kind = window.element, register(window.element, bits)
     if len(set(offsets)) == 1:
         return broadcast(build.load(window.pointer, index.shifted(window.base, offsets[0]), element), bits)
-    if _is_run(offsets):
+    if is_run(offsets):
         return retyped(read(window, offsets[0], len(offsets) * element.bytes), kind)
     if bits == 256 and element.bytes == 4 and max(offsets) - min(offsets) < 8:
         span = 16 if max(offsets) - min(offsets) < 4 else 32
         if _read_size(window, span) == span:
-            [start] = _cover(window, offsets, span // 4)
+            [start] = cover(window, offsets, span // 4)
             control = constant(I32, [x - start for x in offsets], 256, "pick")
             return same(
                 f"permutevar8x32_{suffix(element)}", low_part(read(window, start, span), 256), control
@@ -143,7 +126,7 @@ def load(window: Window, offsets: Sequence[int], bits: int) -> Node | None:
 
 def load_widened(window: Window, offsets: Sequence[int], result: DType, bits: int) -> Node | None:
     element, ratio = window.element, result.bits // window.element.bits
-    if _is_run(offsets):
+    if is_run(offsets):
         # gcc 12 crashes on some uses of an eightfold extension from memory.
         size = len(offsets) * element.bytes
         return (
@@ -151,7 +134,7 @@ def load_widened(window: Window, offsets: Sequence[int], result: DType, bits: in
             if size >= 4 and ratio < 8
             else None
         )
-    if _is_run(offsets, ratio):
+    if is_run(offsets, ratio):
         # The elements already lie in the right slots, at the bottom or the top.
         size, spare = len(offsets) * result.bytes, result.bits - element.bits
         has_room_below, has_room_above = (

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ...ir import build, op
 from ...ir.node import Node
-from ...ir.types import F32, F64, I32, I64, DType, Number, dtype, opaque
+from ...ir.types import F32, F64, I32, I64, DType, Number, dtype, opaque, register_type
 
 
 class Level(enum.IntEnum):
@@ -19,7 +19,7 @@ class Level(enum.IntEnum):
 
 
 def register(lanes: DType, bits: int) -> DType:
-    return opaque(f"__m{bits}{ {F32: '', F64: 'd'}.get(lanes, 'i') }".replace(" ", ""), bits)
+    return register_type(f"__m{bits}{ {F32: '', F64: 'd'}.get(lanes, 'i') }".replace(" ", ""), bits)
 
 
 def integers(bits: int) -> DType:
@@ -45,7 +45,8 @@ def call(name: str, result: DType, *args: Node | int, bits: int = 0) -> Node:
     """`_mm*_name(args)`, with the prefix for the result's width unless `bits` says otherwise."""
     holes = ", ".join("{}" if isinstance(arg, Node) else str(arg) for arg in args)
     operands = [arg for arg in args if isinstance(arg, Node)]
-    return build.intrinsic(f"{prefix(bits or result.bits)}_{name}({holes})", result, *operands)
+    text = f"{prefix(bits or result.bits)}_{name}({holes})"
+    return build.intrinsic(build.View(text) if name.startswith("cast") else text, result, *operands)
 
 
 def same(name: str, *args: Node | int) -> Node:
@@ -70,7 +71,7 @@ def as_integers(value: Node) -> Node:
 
 
 def _resized(kind: DType, bits: int) -> DType:
-    return opaque(kind.name.replace(str(kind.bits), str(bits)), bits)
+    return register_type(kind.name.replace(str(kind.bits), str(bits)), bits)
 
 
 def low_part(value: Node, bits: int) -> Node:

@@ -8,16 +8,10 @@ from functools import reduce
 from ...ir import build
 from ...ir.node import Node
 from ...ir.types import F32, I8, dtype
+from ..shuffles import ZEROED, Byte, by_zipping, sources_of
 from .registers import as_integers, constant, prefix, register, retyped, same, whole
 
 BLOCK = 16
-# For each byte of a result: its register and its place there, ZEROED, or None if any value serves.
-Byte = tuple[Node, int] | str | None
-ZEROED = "zeroed"
-
-
-def _sources(wanted: Sequence[Byte]) -> list[Node]:
-    return list(dict.fromkeys(byte[0] for byte in wanted if isinstance(byte, tuple)))
 
 
 def _common_block(blocks: Sequence[Sequence[Byte]]) -> list[Byte] | None:
@@ -30,24 +24,8 @@ def _common_block(blocks: Sequence[Sequence[Byte]]) -> list[Byte] | None:
     )
 
 
-def _by_unpacking(wanted: list[Byte], depth: int = 3) -> Node | None:
-    sources = _sources(wanted)
-    if len(sources) == 1 and all(byte in (None, (sources[0], i)) for i, byte in enumerate(wanted)):
-        return sources[0]
-    for size in (8, 4, 2, 1) if depth else ():
-        sides = [[byte for i, byte in enumerate(wanted) if i // size % 2 == side] for side in (0, 1)]
-        left, right = map(_sources, sides)
-        if not left or not right or (len(sources) > 1 and not set(left).isdisjoint(right)):
-            continue
-        for half, name in enumerate(("lo", "hi")):
-            blank: list[Byte] = [None] * 8
-            a, b = (
-                _by_unpacking(blank + side if half else side + blank, (depth - 1) * (len(sources) > 1))
-                for side in sides
-            )
-            if a is not None and b is not None:
-                return same(f"unpack{name}_epi{size * 8}", a, b)
-    return None
+def _unpack(a: Node, b: Node, size: int, half: int) -> Node:
+    return same(f"unpack{'hi' if half else 'lo'}_epi{size * 8}", a, b)
 
 
 def _by_dwords(wanted: list[Byte]) -> Node | None:
@@ -75,11 +53,14 @@ def _by_dwords(wanted: list[Byte]) -> Node | None:
 def within_blocks(blocks: Sequence[Sequence[Byte]]) -> Node:
     """Each 16 bytes of the result come from the same 16 bytes of the sources."""
     common = _common_block(blocks)
-    if common is not None and (found := _by_unpacking(common) or _by_dwords(common)) is not None:
+    if (
+        common is not None
+        and (found := by_zipping(common, _unpack, (8, 4, 2, 1)) or _by_dwords(common)) is not None
+    ):
         return found
     wanted = [byte for block in blocks for byte in block]
     parts = []
-    for source in _sources(wanted):
+    for source in sources_of(wanted):
         control = [byte[1] if isinstance(byte, tuple) and byte[0] is source else -1 for byte in wanted]
         parts.append(same("shuffle_epi8", source, constant(I8, control, source.type.bits, "pick")))
     return reduce(lambda a, b: same(f"or_{whole(a.type)}", a, b), parts)
@@ -88,7 +69,7 @@ def within_blocks(blocks: Sequence[Sequence[Byte]]) -> Node:
 def across_register(wanted: Sequence[Byte]) -> Node:
     """With AVX-512 any byte may come from anywhere in two registers."""
     size = next(size for size in (8, 4, 2, 1) if _moves_in_units(wanted, size))
-    units, sources = wanted[::size], _sources(wanted)
+    units, sources = wanted[::size], sources_of(wanted)
     lanes, count, kind = dtype("int", size * 8), len(units), sources[0].type
     if len(sources) == 1 and all(unit in (None, (sources[0], i * size)) for i, unit in enumerate(units)):
         return sources[0]

@@ -159,6 +159,19 @@ def _quad_sum(lanes: DType, total: Node, unsigned: Node, signed: Node) -> Node:
     return same("add_epi32", total, same("add_epi32", even, odd))
 
 
+ADDED_ACROSS = ((U8, 16), (U8, 32), (U8, 64), (I16, 32))
+
+
+def add_across(source: DType, result: DType, total: Node, value: Node) -> Node:
+    bits = value.type.bits
+    sums = (
+        same("sad_epu8", value, splat(8, 0, bits))
+        if source is U8
+        else same("madd_epi16", value, splat(16, 1, bits))
+    )
+    return same(f"add_{suffix(result)}", total, sums)
+
+
 _NARROW = (128, 256)
 ROWS = [
     Row(op.ADD, (*INTEGERS, *FLOATS), "add_{s}"),

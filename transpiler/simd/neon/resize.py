@@ -1,0 +1,115 @@
+"""Widening and narrowing lanes on NEON, and the arithmetic that does either as it goes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ...ir import build
+from ...ir.node import Node
+from ...ir.types import F32, F64, I32, I64, DType
+from ..isa import Narrowing, Weighted
+from .registers import (
+    as_lanes,
+    call,
+    halves,
+    is_call,
+    joined,
+    lanes_of,
+    named,
+    plain,
+    register,
+    resized,
+    suffix,
+)
+
+if TYPE_CHECKING:
+    from ..select import Registers, Selector
+
+
+def widen(value: Node, source: DType, result: DType, bits: int) -> list[Node]:
+    if source is F32:
+        return [named("vcvt_f64_f32", register(F64, 128), half) for half in halves(value, F32)]
+    wide = [
+        named(f"vmovl_{suffix(source)}", register(source.wider, 128), half) for half in halves(value, source)
+    ]
+    if result is F64:
+        return [named("vcvtq_f64_s64", register(F64, 128), each) for each in wide]
+    return [resized(each, source.wider, bits) for each in wide]
+
+
+def _narrow_one(value: Node, source: DType, result: DType, how: Narrowing) -> Node:
+    """From 128 bits to 64. A shift just before is folded in."""
+    if source is F64 and result is F32:
+        return named("vcvt_f32_f64", register(F32, 64), as_lanes(value, F64))
+    if source is F64:
+        return _narrow_one(
+            named("vcvtq_s64_f64", register(I64, 128), as_lanes(value, F64)), I64, I32, Narrowing.SATURATE
+        )
+    is_saturating, inner = how is Narrowing.SATURATE, plain(value)
+    if is_saturating and result.signed and not source.signed:
+        limit = named(f"vdupq_n_{suffix(source)}", register(source, 128), build.const(source, result.hi))
+        return _narrow_one(call("min", source, value, limit), source, result, Narrowing.EXACT)
+    stem, operands = "mov", list[Node | int]([as_lanes(value, source)])
+    if is_call(inner, "vshrq_n", "vrshrq_n") and (shifted := lanes_of(inner.type)).bits == source.bits:
+        count = int(re.findall(r"\d+", inner.value)[-1])
+        keeps_value = (source.signed or not shifted.signed) and (shifted.signed or not result.signed)
+        if count <= result.bits and (keeps_value or not is_saturating):
+            stem, operands, source = inner.value[1:].partition("q_")[0], [inner.args[0], count], shifted
+    to_unsigned = is_saturating and source.signed and not result.signed
+    name = f"v{'q' * is_saturating}{stem}{'u' * to_unsigned}n{'_n' * (stem != 'mov')}_{suffix(source)}"
+    half = source.with_bits(result.bits)
+    return named(name, register(half.unsigned if to_unsigned else half, 64), *operands)
+
+
+def narrow(values: Sequence[Node], source: DType, result: DType, how: Narrowing) -> Node:
+    parts = [_narrow_one(resized(value, source, 128), source, result, how) for value in values]
+    return joined(parts[0], parts[1], lanes_of(parts[0].type)) if len(parts) == 2 else parts[0]
+
+
+def _common_lanes(value: Node, weight: Node) -> tuple[DType, Node, bool] | None:
+    """A type that holds both, the weight in it, and whether the product is to be subtracted."""
+    subtracts = weight.hi <= 0
+    size = build.negate(build.cast(I64, weight)) if subtracts and weight.is_const else weight
+    for lanes in (value.type.unsigned, value.type.as_signed):
+        if value.fits(lanes) and size.fits(lanes):
+            return lanes, build.cast(lanes, size), size is not weight
+    return None
+
+
+def weighted_sum(select: Selector, start: Node, terms: list[Weighted]) -> tuple[Registers, list[Weighted]]:
+    """Gives the sum, and the terms that no instruction takes: those whose operands differ in sign."""
+    usable = [(value, *found) for value, weight in terms if (found := _common_lanes(value, weight))]
+    rest = [term for term in terms if not _common_lanes(*term)]
+    totals = None if start.equals(0) else [resized(r, start.type, 128) for r in select(start)]
+
+    def parts(node: Node, lanes: DType) -> list[Node]:
+        return [half for r in select(node) for half in halves(r, lanes)]
+
+    def each(name: str, lanes: DType, *operands: list[Node]) -> list[Node]:
+        wide = lanes.wider
+        groups = zip(*([[as_lanes(t, wide) for t in totals]] if totals else []), *operands, strict=True)
+        return [named(f"v{name}_{suffix(lanes)}", register(wide, 128), *group) for group in groups]
+
+    # A sum starts best with a product, or with two plain terms at once.
+    usable.sort(key=lambda term: (term[3], not term[2].equals(1)))
+    ones = [term for term in usable if term[2].equals(1) and term[1] is usable[0][1]]
+    if totals is None and len(ones) > 1 and not ones[0][3]:
+        (a, lanes, _, _), (b, _, _, subtracts) = ones[:2]
+        totals = each("subl" if subtracts else "addl", lanes, parts(a, lanes), parts(b, lanes))
+        usable.remove(ones[0])
+        usable.remove(ones[1])
+    usable.sort(key=lambda term: (term[3], term[2].equals(1)))
+    for value, lanes, weight, subtracts in usable:
+        if totals is None and subtracts:
+            totals = [resized(r, start.type, 128) for r in select(start)]
+        if weight.equals(1):
+            totals = each(
+                "movl" if not totals else "subw" if subtracts else "addw", lanes, parts(value, lanes)
+            )
+        else:
+            name = "mull" if not totals else "mlsl" if subtracts else "mlal"
+            totals = each(name, lanes, parts(value, lanes), parts(weight, lanes))
+    bits = select.register_bits(start.type)
+    return [resized(total, lanes_of(total.type), bits) for total in totals] if totals else select(start), rest
