@@ -14,7 +14,7 @@ from samples.inputs import noise
 from samples.sample import ALIGNMENT, Inputs, Sample
 
 _ROWS = 4
-# Takes the language, the image and the coordinates. Gives a pixel, any Func to compute by tiles, and any taps.
+# Takes the language, the image and the coordinates. Gives a pixel, Funcs to compute by tiles, and taps.
 Stencil = Callable[[Language, Any, Any, Any], tuple[Expr, list[Func], list[Any]]]
 
 
@@ -75,7 +75,11 @@ def _sobel(hl: Language, image: Any, x: Any, y: Any) -> tuple[Expr, list[Func], 
 def _gaussian(hl: Language, image: Any, x: Any, y: Any) -> tuple[Expr, list[Func], list[Any]]:
     column_sum, weights = hl.Func("column_sum"), (1, 4, 6, 4, 1)
     column_sum[x, y] = sum(weight * hl.u16(image[x, y + d]) for d, weight in enumerate(weights))
-    return hl.u8(sum(weight * column_sum[x + d, y] for d, weight in enumerate(weights)) >> 8), [column_sum], []
+    return (
+        hl.u8(sum(weight * column_sum[x + d, y] for d, weight in enumerate(weights)) >> 8),
+        [column_sum],
+        [],
+    )
 
 
 def _halving(hl: Language, image: Any, x: Any, y: Any) -> tuple[Expr, list[Func], list[Any]]:

@@ -153,7 +153,9 @@ def lower(
     if platform.logs:
         body = [*logging.log_allocations(memory.sizes, scratch_bytes), *body, *logging.log_exit(title)]
     outliner = Outliner(
-        threads, [entry.CALL_STATE] * platform.is_jit + [USER_CONTEXT] * platform.has_user_context
+        threads,
+        [entry.CALL_STATE] * platform.is_jit + [USER_CONTEXT] * platform.has_user_context,
+        bool(isa and isa.needs_restrict),
     )
     body = outliner.body(body)
     subroutines = [*(vectorizer.functions.subroutines if vectorizer else ()), *outliner.tasks]

@@ -22,13 +22,38 @@ from transpiler.native import process
 from transpiler.native.arguments import element_strides, pack_dimensions
 from transpiler.native.emulator import PROGRAM, Emulator, Guest, last_count
 
-TARGETS = {"aarch64": "arm-64-linux", "dotprod": "arm-64-linux-arm_dot_prod", "hvx": "hexagon-32-noos-hvx-hvx_v66"}
+TARGETS = {
+    "aarch64": "arm-64-linux",
+    "dotprod": "arm-64-linux-arm_dot_prod",
+    "hvx": "hexagon-32-noos-hvx-hvx_v65",
+}
 SIZE = 1920, 64
-_WITHOUT_BOUNDARY = "gray blend lookup sum ycbcr premultiply channel_tables nv12 conv_layer".split()
-_WITH_BOUNDARY = (
-    "blur convolution dilation binomial sharpen16 median sobel gaussian7 morph_gradient scharr disc16 "
-    "pyramid_reduce pyramid_expand threshold"
-).split()
+_WITHOUT_BOUNDARY = [
+    "gray",
+    "blend",
+    "lookup",
+    "sum",
+    "ycbcr",
+    "premultiply",
+    "channel_tables",
+    "nv12",
+    "conv_layer",
+]
+_WITH_BOUNDARY = [
+    "blur",
+    "convolution",
+    "dilation",
+    "binomial",
+    "sharpen16",
+    "median",
+    "sobel",
+    "gaussian7",
+    "morph_gradient",
+    "scharr",
+    "disc16",
+    "pyramid_reduce",
+    "pyramid_expand",
+]
 GROUPS = {
     "aligned": ALIGNED,
     "no boundary": {name: SAMPLES[name] for name in _WITHOUT_BOUNDARY},

@@ -12,6 +12,7 @@ from ..ir.traverse import find
 from ..ir.types import I32, I64, DType, c_name
 from ..lower import entry
 from ..lower.buffers import BufferArgument
+from ..lower.layout import Layout
 from .helpers import CLAMP, define_helper, helper_name
 from .interface import run_name
 from .module import Module
@@ -73,7 +74,11 @@ class Functions:
             return
         statements = Statements(self._file.names.nested(), self)
         names, text = statements.names, statements.text
-        parameters = ", ".join(declaration(text.type_of(p), names.declare(p)) for p in routine.parameters)
+        apart = {p for p in routine.parameters if routine.is_restricted and isinstance(p.source, Layout)}
+        parameters = ", ".join(
+            declaration(text.type_of(p), "__restrict " * (p in apart) + names.declare(p))
+            for p in routine.parameters
+        )
         details = self.caption(routine.stage) if routine.stage and routine.stage.details else ()
         lines = statements.block(routine.body, INDENT)
         unused = [f"{INDENT}(void){names.of[p]};" for p in routine.parameters if p not in text.mentioned]

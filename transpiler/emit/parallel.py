@@ -49,7 +49,7 @@ class ParallelLoops:
 
     def lines(self, indent: str) -> list[str]:
         statements, loop, inner = self._statements, self._loop, indent + "    "
-        if statements.context.threads is Threads.TASKS:
+        if statements.context.threads is Threads.TASKS and not loop.threads.is_const:
             return self._through_hook(indent)
         status = statements.names.fresh("status") if loop.task.result else ""
         if loop.threads.is_const:

@@ -268,6 +268,7 @@ class Subroutine:
     result: DType | None = None
     comment: str = ""
     stage: Comment | None = None  # that of a parallel loop, whose body this is
+    is_restricted: bool = False  # whether what it writes through one pointer is reached through no other
 
 
 @dataclass(eq=False)

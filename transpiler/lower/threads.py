@@ -8,9 +8,12 @@ from ..ir import build, index, op
 from ..ir.cfunction import WORLD
 from ..ir.node import Node, Variable
 from ..ir.stmt import (
+    Assign,
+    AtomicAdd,
     Body,
     Check,
     Comment,
+    Exclusive,
     For,
     If,
     LoopKind,
@@ -19,6 +22,8 @@ from ..ir.stmt import (
     Return,
     Store,
     Subroutine,
+    VectorStore,
+    declared_by,
     expressions_in,
     free_in,
     is_pointer,
@@ -103,17 +108,36 @@ def _work(body: Body, known: dict[Variable, Node], outside: set[Variable]) -> No
     return total
 
 
-class Outliner:
-    """`extra` are variables that the emitter's own code refers to where a task fails or prints."""
+def _is_row_loop(loop: For) -> bool:
+    inner = [*walk(loop.body)]
+    assigned = {stmt.variable for stmt in inner if isinstance(stmt, Assign)}
+    return (
+        loop.step == 1
+        and not loop.skip
+        and assigned <= declared_by(loop.body)
+        and any(isinstance(stmt, For) for stmt in inner)
+        and any(isinstance(stmt, VectorStore) for stmt in inner)
+        and not any(isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL for stmt in inner)
+    )
 
-    def __init__(self, threads: Node, extra: list[Variable]) -> None:
+
+class Outliner:
+    """`extra` are variables that the emitter's own code refers to where a task fails or prints.
+
+    With `restricts`, loops over rows of vectors get a function too: only parameters can be restrict.
+    """
+
+    def __init__(self, threads: Node, extra: list[Variable], restricts: bool) -> None:
         self.tasks: list[Subroutine] = []
+        self._restricts = restricts
         self._threads, self._extra = threads, extra
 
     def body(self, body: Body) -> Body:
         result: Body = []
         for stmt in body:
-            if isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL:
+            if isinstance(stmt, For) and (
+                stmt.kind is LoopKind.PARALLEL or (self._restricts and _is_row_loop(stmt))
+            ):
                 owner = stmt.variable.owner
                 above = (s for s in result[::-1] if isinstance(s, Comment) and s.func == owner)
                 result.append(self._outline(stmt, next(above, Comment(owner, func=owner))))
@@ -123,7 +147,7 @@ class Outliner:
 
     def _outline(self, loop: For, stage: Comment) -> ParallelFor:
         body = without_dead_code(without_threads(loop.body))
-        free = free_in([loop]) - {WORLD}
+        free, is_parallel = free_in([loop]) - {WORLD}, loop.kind is LoopKind.PARALLEL
         can_fail = any(isinstance(stmt, Check) for stmt in walk(body))
         used = free_in(body) & free
         order = dict.fromkeys(
@@ -137,11 +161,14 @@ class Outliner:
             [loop.variable, *shared],
             body + [Return(build.const(I32, 0))] * can_fail,
             I32 if can_fail else None,
-            f"One iteration of the parallel loop over {loop.variable.name} of {stage.text}.",
+            f"One iteration of the {'parallel ' * is_parallel}loop over {loop.variable.name} of {stage.text}.",
             stage,
+            self._restricts and not any(isinstance(stmt, (AtomicAdd, Exclusive)) for stmt in walk(body)),
         )
         self.tasks.append(task)
         is_small = build.lt(_work([loop], {}, free - {THREAD}), index.number(_LEAST_SHARED_WORK))
         is_small = build.any_of((build.le(loop.hi, loop.lo), *[is_small] * (is_small.size < 120)))
-        threads = build.select(is_small, index.ONE, self._threads).called("team")
+        threads = (
+            build.select(is_small, index.ONE, self._threads).called("team") if is_parallel else index.ONE
+        )
         return ParallelFor(loop.variable, loop.lo, loop.hi, threads, task, tuple(shared))

@@ -100,7 +100,8 @@ class InstructionSet(abc.ABC):
     sums_products = False  # whether it has WEIGHTED_SUM
     rounds_shifts = False  # whether it has ROUNDING_SHR
     prefers_signed = False  # whether more can be done with signed lanes, from 16 bits up
-    steps_evenly = False  # whether its addresses come cheaper if a loop's last step is like the others
+    counts_steps = False  # whether its addresses come cheaper in a loop that counts steps of one size
+    needs_restrict = False  # whether the C compiler must move loads past stores to keep it busy
     predicates_tails = False  # whether it can store a part of a vector
     block_bytes = 0  # a load may touch all of any aligned block of this size that holds its bytes
 

@@ -97,13 +97,19 @@ class Vectorizer:
         for candidate in candidates:
             start = index.shifted(done, 1)
             whole = None if result or not self.isa.predicates_tails else _with_tail(loop, best, first, last)
-            enough, vectors, covered = whole or _cover(loop, candidate, start, last, self.isa.steps_evenly)
+            enough, vectors, covered = whole or _cover(loop, candidate, start, last, self.isa.counts_steps)
             guarded = loop.guarded or bool(candidate.conditions)
-            if (whole or len(candidates) == 1) and first is loop.lo and covered is loop.hi:
-                return when(enough, vectors, edges(scalar, first, done), guarded=guarded)
+            # Then vectors are refused only for a row that is empty, or that fails a condition.
+            is_final = (
+                bool(whole)
+                or index.mod(index.extent(start, last), index.number(candidate.lanes)) is index.ZERO
+            )
+            if not result and (is_final or len(candidates) == 1) and first is loop.lo and covered is loop.hi:
+                rest = [] if is_final and not candidate.conditions else edges(scalar, first, done)
+                return when(enough, vectors, rest, guarded=guarded)
             result += when(enough, instantiate(vectors, {}) if result else vectors, guarded=guarded)
             done = build.select(enough, covered, done).called(f"{name}_done")
-            if whole:
+            if is_final:
                 break
         return result + edges(scalar, first, done)
 
@@ -141,7 +147,6 @@ def _with_tail(loop: For, candidate: Candidate, first: Node, last: Node) -> tupl
         index.shifted(last, 1 - lanes),
         candidate.body,
         step=lanes,
-        guarded=True,
         partition=Partition.Never,
     )
     rest = when(build.lt(index.ZERO, spare), instantiate(tail, {x: index.sub(index.shifted(last, 1), spare)}))
@@ -152,8 +157,23 @@ def _with_tail(loop: For, candidate: Candidate, first: Node, last: Node) -> tupl
     )
 
 
+def _counted(x: Variable, candidate: Candidate, first: Node, last: Node, overlaps: bool) -> For:
+    """With `overlaps`, the loop is entered again for a last vector that ends with the row."""
+    lanes, count = index.number(candidate.lanes), index.extent(first, last)
+    start, end = first, index.shifted(index.div(count, lanes), -1)
+    again = Variable("again", INDEX, (0, 1))
+    if overlaps:
+        start = build.select(build.eq(again, index.ZERO), first, index.shifted(last, 1 - candidate.lanes))
+        end = build.select(build.eq(again, index.ZERO), end, index.ZERO)
+    step = Variable("step", INDEX, (0, max(end.hi, 0)), x.owner)
+    position = build.assume(index.add(start.called(f"{x.name}_start"), index.mul(step, lanes)), x.lo, x.hi)
+    steps = For(step, index.ZERO, end, [Let(x, position), *candidate.body], partition=Partition.Never)
+    repeats = index.minimum(index.mod(count, lanes), index.ONE)
+    return For(again, index.ZERO, repeats, [steps], partition=Partition.Never) if overlaps else steps
+
+
 def _cover(
-    loop: For, candidate: Candidate, first: Node, last: Node, steps_evenly: bool
+    loop: For, candidate: Candidate, first: Node, last: Node, counts_steps: bool
 ) -> tuple[Node, Body, Node]:
     """Whether a vector fits from `first` to `last`, the vectors if so, and the last value that they cover."""
     x, lanes = loop.variable, candidate.lanes
@@ -166,12 +186,10 @@ def _cover(
             min(i, count.value - lanes) for i in range(0, count.value - (0 if overlaps else lanes - 1), lanes)
         ]
         vectors = [stmt for i in starts for stmt in instantiate(candidate.body, {x: index.shifted(first, i)})]
-    elif overlaps and steps_evenly:
-        # The loop is entered again for a last vector that ends with the row, and repeats a few lanes.
-        again = Variable("again", INDEX, (0, 1))
-        start = build.select(build.eq(again, index.ZERO), first, final).called(f"{x.name}_start")
-        evenly: Body = [For(x, start, final, candidate.body, step=lanes, partition=Partition.Never)]
-        vectors = [For(again, index.ZERO, index.minimum(spare, index.ONE), evenly, partition=Partition.Never)]
+    elif count.hi < 2 * lanes and not overlaps:
+        vectors = instantiate(candidate.body, {x: first})
+    elif counts_steps:
+        vectors = [_counted(x, candidate, first, last, overlaps)]
     elif overlaps:
         # The last vector is moved back to end with the row, and repeats a few lanes.
         counter = Variable(f"{x.name}_next", INDEX, (x.lo, x.hi), x.owner)

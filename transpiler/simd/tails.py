@@ -57,7 +57,9 @@ def first_lanes(body: Body, x: Variable, lanes: int, count: Node) -> Body | None
     for load in loads:
         pointer, offset = load.args
         size = size_left(pointer, offset, ends[_place(pointer, offset, 0)[0]])
-        partial[load] = build.intrinsic("tp_load_part({}, {})", load.type, build.address(pointer, offset), size)
+        partial[load] = build.intrinsic(
+            "tp_load_part({}, {})", load.type, build.address(pointer, offset), size
+        )
 
     def with_stores(inner: Body) -> Body:
         """The stores that fill a range come in order, so the first of them says where that ends."""

@@ -23,7 +23,7 @@ class Hvx(InstructionSet):
     name = "HVX"
     headers = ("hexagon_types.h", "hvx_hexagon_protos.h")
     splits = (Split.EVEN_ODD, Split.HALVES)
-    sums_products = rounds_shifts = steps_evenly = prefers_signed = predicates_tails = True
+    sums_products = rounds_shifts = needs_restrict = prefers_signed = predicates_tails = True
     most_unasked_lanes = 128
 
     def __init__(self, version: int, length: int) -> None:

@@ -39,17 +39,18 @@ class _Planner:
         return _Step(self._wide, verb, f"W{letters(self.narrow)}Rb", args)
 
     def triple(self, terms: list[Weighted]) -> _Step | None:
-        """Three neighbours in memory, of which the middle one need not be loaded."""
+        """Three neighbours in memory, of which the middle one need not be loaded. The last may be left."""
         for a, b, c in zip(terms, terms[1:], terms[2:], strict=False):
             x, y, z = (uncast(value) for value, _ in (a, b, c))
             found = self._select.window(x)
             is_dense = (
                 found is not None and found[1][1] - found[1][0] == 1 and x.type.bits == self.narrow.bits
             )
-            if is_dense and c[1].equals(1) and are_neighbours(x, y) and are_neighbours(y, z):
-                for term in (a, b, c):
+            if is_dense and are_neighbours(x, y) and are_neighbours(y, z):
+                takes_last = c[1].equals(1)
+                for term in (a, b, c)[: 2 + takes_last]:
                     terms.remove(term)
-                return self._across("vtmpy", a[0], c[0], [a[1], b[1]])
+                return self._across("vtmpy" if takes_last else "vdmpy", a[0], c[0], [a[1], b[1]])
         return None
 
     def pair(self, a: Weighted, b: Weighted) -> _Step:

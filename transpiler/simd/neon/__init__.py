@@ -24,7 +24,7 @@ class Neon(InstructionSet):
     headers = ("arm_neon.h",)
     least_bits, most_bits, preferred_bits = 64, 128, 256
     splits = (Split.HALVES,)
-    sums_products = rounds_shifts = steps_evenly = True
+    sums_products = rounds_shifts = counts_steps = True
 
     def __init__(self, is_64: bool, has_dot: bool, is_strict: bool) -> None:
         self._is_64, self._shuffler = is_64, Shuffler(is_64)

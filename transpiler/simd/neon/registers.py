@@ -114,7 +114,7 @@ def tuple_type(lanes: DType, bits: int, count: int) -> DType:
 
 
 def bundled(registers: Sequence[Node], lanes: DType) -> Node:
-    """As the struct that interleaving stores and table look-ups take. They may be macros, hence the brackets."""
+    """As the struct that interleaving stores and look-ups take. They may be macros, hence the brackets."""
     kind = tuple_type(lanes, registers[0].type.bits, len(registers))
     holes = ", ".join(["{}"] * len(registers))
     return build.intrinsic(

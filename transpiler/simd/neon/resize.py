@@ -10,6 +10,9 @@ from ...ir import build
 from ...ir.node import Node
 from ...ir.types import F32, F64, I32, I64, DType
 from ..isa import Narrowing, Weighted
+from ..products import loaded_together
+from ..shuffles import is_run
+from ..sums import are_neighbours, uncast
 from .registers import (
     as_lanes,
     call,
@@ -78,11 +81,41 @@ def _common_lanes(value: Node, weight: Node) -> tuple[DType, Node, bool] | None:
     return None
 
 
+def _side_by_side(
+    select: Selector, wide: DType, terms: list[Weighted]
+) -> tuple[list[tuple[DType, Registers]], list[Weighted]]:
+    """The loads that hold two of each lane's terms in turn, as in halving an image, and the other terms."""
+    pairs, rest, pending = [], [], list(terms)
+    while pending:
+        (a, first), (b, second) = pending[0], pending[min(1, len(pending) - 1)]
+        place = select.window(uncast(a))
+        is_pair = first.equals(1) and second.equals(1) and are_neighbours(uncast(a), uncast(b))
+        is_pair &= place is not None and is_run(place[1], 2) and select.register_bits(wide) == 128
+        if is_pair and a.type is b.type and (loads := loaded_together(select, (a, b), wide)):
+            pairs.append((a.type, loads))
+            del pending[:2]
+        else:
+            rest.append(pending.pop(0))
+    return pairs, rest
+
+
 def weighted_sum(select: Selector, start: Node, terms: list[Weighted]) -> tuple[Registers, list[Weighted]]:
     """Gives the sum, and the terms that no instruction takes: those whose operands differ in sign."""
+    pairs, terms = _side_by_side(select, start.type, terms)
     usable = [(value, *found) for value, weight in terms if (found := _common_lanes(value, weight))]
     rest = [term for term in terms if not _common_lanes(*term)]
     totals = None if start.equals(0) else [resized(r, start.type, 128) for r in select(start)]
+
+    for lanes, loads in pairs:
+        wide = register(lanes.wider, 128)
+        if totals is None:
+            totals = [call("paddl", lanes, load, result=lanes.wider) for load in loads]
+        else:
+            groups = zip(totals, loads, strict=True)
+            totals = [
+                named(f"vpadalq_{suffix(lanes)}", wide, as_lanes(t, lanes.wider), as_lanes(x, lanes))
+                for t, x in groups
+            ]
 
     def parts(node: Node, lanes: DType) -> list[Node]:
         return [half for r in select(node) for half in halves(r, lanes)]
