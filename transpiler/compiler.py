@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from . import errors
 from .analysis.alignment import Alignments
-from .emit.module import Module
+from .emit.module import Kernel, Module, Routine
 from .ir import index, node, op
-from .ir.node import Variable
+from .ir.node import Node, Variable
 from .ir.stmt import Body, Return, rewrite
 from .ir.types import INDEX
 from .lower import entry, logging
@@ -26,6 +26,7 @@ from .lower.loop_nest_text import loop_nest_text
 from .lower.memory import MOST_THREADS, SCRATCH, MemoryPlan
 from .lower.naming import name_values
 from .lower.nest import Nest
+from .lower.offload import Extracted, Extractor, with_private_storage
 from .lower.partition import partition_scalar_loops
 from .lower.platform import USER_CONTEXT, Platform
 from .lower.points import flattener
@@ -91,9 +92,63 @@ def _inline(program: Program, inputs: Sequence[Parameter], platform: Platform) -
     return Inliner(program.outputs, arguments, platform.target)
 
 
-def _alignments(arguments: Arguments, checks: Body, platform: Platform) -> Alignments:
-    declared = {buffer.layout.pointer: buffer.parameter.host_alignment for buffer in arguments.described}
-    return Alignments(lambda pointer: declared.get(pointer, platform.alignment), checks)
+class _Backend:
+    """The passes that depend on the processor. `facts` are statements that have run before the body."""
+
+    def __init__(
+        self, platform: Platform, alignments: dict[Variable, int], facts: Body, streams: Streams
+    ) -> None:
+        self.platform, self.isa = platform, instruction_set(platform.target)
+        self._alignments = Alignments(lambda pointer: alignments.get(pointer, platform.alignment), facts)
+        self._vectorizer = Vectorizer(self.isa, streams) if self.isa else None
+        self._threads = index.ONE if platform.is_bare else Variable("threads", INDEX, (1, MOST_THREADS))
+        self._scratch, self._streams = Variable("scratch", SCRATCH), streams
+        self.scratch_bytes = index.ZERO
+
+    def with_team(self, body: Body) -> Body:
+        return without_threads(body) if self.platform.is_bare else merge_parallel_loops(body)
+
+    def loops(self, body: Body, typical: dict[Variable, Node]) -> Body:
+        body = accumulate_in_lanes(keep_in_registers(unroll(body)))
+        if vectorizer := self._vectorizer:
+            body = order_accumulators(keep_in_registers(vectorizer.body(body)))
+            body = vectorizer.isa.finish(body, self._alignments)
+        body = branch_on_updates(carry_in_registers(partition_scalar_loops(body)))
+        self.memory = MemoryPlan(self._threads, typical, self.platform)
+        body, self.scratch_bytes = self.memory.place(body, self._scratch)
+        return body if self.platform.is_jit else with_resumptions(body)
+
+    def routine(self, name: str, parameters: list[Variable], checks: Body, body: Body) -> Routine:
+        platform, vectorizer = self.platform, self._vectorizer
+        extra = [entry.CALL_STATE] * platform.is_jit + [USER_CONTEXT] * platform.has_user_context
+        outliner = Outliner(self._threads, extra, bool(self.isa and self.isa.needs_restrict))
+        body = outliner.body(body)
+        subroutines = [*(vectorizer.functions.subroutines if vectorizer else ()), *outliner.tasks]
+        for subroutine in subroutines:
+            subroutine.body = name_values(tidy(subroutine.body))
+        setup = entry.reserve(
+            self._threads, self._scratch, self.memory.definitions, self.scratch_bytes, platform
+        )
+        setup = entry.with_wanted_checks(setup, platform)
+        checks = entry.without_size_question(checks) if self.scratch_bytes is index.ZERO else checks
+        body = name_values(tidy([*checks, *setup, self._streams.definition(), *body, Return(entry.SUCCESS)]))
+        reports = vectorizer.reports if vectorizer else []
+        return Routine(name, platform, self.isa, parameters, body, subroutines, self.scratch_bytes, reports)
+
+
+def _kernel(
+    part: Extracted,
+    host: Platform,
+    declared: dict[Variable, int],
+    checks: Body,
+    typical: dict[Variable, Node],
+) -> Kernel:
+    """FastRPC may copy the host's arrays to anywhere, so only an alignment that the user declared is used."""
+    alignments = {array: declared.get(array, 1) for array in part.arrays}
+    backend = _Backend(Platform(host.dsp, is_kernel=True), alignments, checks, Streams([]))
+    body = backend.loops(backend.with_team(part.body), typical)
+    routine = backend.routine(part.name, [*part.arrays, *part.scalars], [], body)
+    return Kernel(**vars(routine), extracted=part, alignments=alignments)
 
 
 def loop_nest(program: Program, target: Target) -> str:
@@ -124,9 +179,8 @@ def lower(
     traces = any(map(tracer.traces_any, producers)) or any(map(tracer.traces_any, arguments.buffers.values()))
     nest = Nest(inliner, observed=prints or traces)
     required = entry.required_regions(nest, arguments)
-    isa = instruction_set(target)
     profiler = Profiler(nest.realizations, arguments.user_context) if platform.profiles else None
-    generator = Generator(nest, tracer, isa is not None, profiler)
+    generator = Generator(nest, tracer, platform.has_dsp or instruction_set(target) is not None, profiler)
     body = tracer.around_pipeline(program.outputs[0].name, required, generator.body())
     requirements = entry.check_requirements(program, inliner)
     log = logging.log_arguments(title, arguments) if platform.logs else []
@@ -135,47 +189,24 @@ def lower(
     as_bits = halves_as_bits()
     checks, body = (entry.with_wanted_checks(rewrite(part, as_bits), platform) for part in (checks, body))
 
-    body = without_threads(body) if platform.is_bare else merge_parallel_loops(body)
-    body = profiler.timed(body) if profiler else body
-    body = accumulate_in_lanes(keep_in_registers(unroll(body)))
-    streams = Streams([buffer.layout for buffer in arguments.described])
-    vectorizer = Vectorizer(isa, streams) if isa else None
-    body = order_accumulators(keep_in_registers(vectorizer.body(body))) if vectorizer else body
-    body = isa.finish(body, _alignments(arguments, checks, platform)) if isa else body
-    body = branch_on_updates(carry_in_registers(partition_scalar_loops(body)))
+    declared = {buffer.layout.pointer: buffer.parameter.host_alignment for buffer in arguments.described}
+    typical, extractor = entry.typical_values(arguments, checks), Extractor(name)
+    body = extractor.body(with_private_storage(body)) if platform.has_dsp else body
+    kernels = [_kernel(part, platform, declared, checks, typical) for part in extractor.found]
 
-    threads = index.ONE if platform.is_bare else Variable("threads", INDEX, (1, MOST_THREADS))
-    scratch = Variable("scratch", SCRATCH)
-    memory = MemoryPlan(threads, entry.typical_values(arguments, checks), platform)
-    body, scratch_bytes = memory.place(body, scratch)
-    body = body if platform.is_jit else with_resumptions(body)
-    body += profiler.report(title, memory.sizes, scratch_bytes) if profiler else []
+    backend = _Backend(platform, declared, checks, Streams([buffer.layout for buffer in arguments.described]))
+    body = backend.with_team(body)
+    body = backend.loops(profiler.timed(body) if profiler else body, typical)
+    sizes, scratch_bytes = backend.memory.sizes, backend.scratch_bytes
+    body += profiler.report(title, sizes, scratch_bytes) if profiler else []
     if platform.logs:
-        body = [*logging.log_allocations(memory.sizes, scratch_bytes), *body, *logging.log_exit(title)]
-    outliner = Outliner(
-        threads,
-        [entry.CALL_STATE] * platform.is_jit + [USER_CONTEXT] * platform.has_user_context,
-        bool(isa and isa.needs_restrict),
-    )
-    body = outliner.body(body)
-    subroutines = [*(vectorizer.functions.subroutines if vectorizer else ()), *outliner.tasks]
-    for subroutine in subroutines:
-        subroutine.body = name_values(tidy(subroutine.body))
-    setup = entry.reserve(threads, scratch, memory.definitions, scratch_bytes, platform)
-    setup = entry.with_wanted_checks(setup, platform)
-    checks = entry.without_size_question(checks) if scratch_bytes is index.ZERO else checks
-    body = name_values(tidy([*checks, *setup, streams.definition(), *body, Return(entry.SUCCESS)]))
-    reads = {buffer: required[buffer] for buffer in arguments.described if buffer in required}
-    definitions = [*nest.regions.definitions, *memory.definitions]
+        body = [*logging.log_allocations(sizes, scratch_bytes), *body, *logging.log_exit(title)]
+    definitions = [*nest.regions.definitions, *backend.memory.definitions]
     return Module(
-        name,
-        isa,
-        arguments,
-        body,
-        subroutines,
-        scratch_bytes,
-        reads,
-        lambda node: entry.spelled_out(definitions)(node),
-        lane_dimensions,
-        vectorizer.reports if vectorizer else [],
+        **vars(backend.routine(name, arguments.parameters, checks, body)),
+        arguments=arguments,
+        reads={buffer: required[buffer] for buffer in arguments.described if buffer in required},
+        spelled_out=lambda node: entry.spelled_out(definitions)(node),
+        lane_dimensions=lane_dimensions,
+        kernels=kernels,
     )

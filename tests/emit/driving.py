@@ -8,7 +8,7 @@ import numpy as np
 from tests.support import STRICT, command
 
 SANITIZE = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
-_DRIVER = Path(__file__).parents[1] / "fuzz" / "driver.c"
+DRIVER = Path(__file__).parents[1] / "fuzz" / "driver.c"
 _SHIM = """\
 #include <stdlib.h>
 #include "pipeline.h"
@@ -30,12 +30,17 @@ def write_c(output, arguments, folder, target, name="pipeline"):
     return (folder / f"{name}.c").read_text()
 
 
-def build_sanitized(folder, values, compiler, *flags):
-    """Of the files that `write_c` left. `values` are like a run's: arrays, and floats for float32 Params."""
+def write_shim(folder, values):
+    """`values` are like a run's: arrays, and floats for float32 Params."""
     casts = ["" if isinstance(value, np.ndarray) else "*(float *)" for value in values]
     arguments = ", ".join(f"{cast}args[{i}]" for i, cast in enumerate(casts))
     (folder / "shim.c").write_text(_SHIM.format(arguments=arguments))
-    sources = ("pipeline.c", "shim.c", _DRIVER)
+
+
+def build_sanitized(folder, values, compiler, *flags):
+    """Of the files that `write_c` left."""
+    write_shim(folder, values)
+    sources = ("pipeline.c", "shim.c", DRIVER)
     command(compiler, *STRICT, *SANITIZE, *flags, *sources, "-lm", "-o", "program", cwd=folder)
     return folder / "program"
 
@@ -49,10 +54,12 @@ def _encoded(value):
     return np.int32(fields).tobytes() + value.tobytes()
 
 
-def run_program(program, runs):
+def run_program(program, runs, *emulator):
     """Each run lists dense arguments, the output last. Returns the outputs."""
     request = b"".join(np.int32(len(run)).tobytes() + b"".join(map(_encoded, run)) for run in runs)
-    done = subprocess.run([program], input=request, capture_output=True, timeout=300)
+    done = subprocess.run(
+        [*emulator, program], cwd=program.parent, input=request, capture_output=True, timeout=300
+    )
     assert done.returncode == 0 and not done.stderr, done.stderr.decode(errors="replace")[:5000]
     outputs, end = [], 0
     for run in runs:

@@ -14,7 +14,7 @@ FILES = sorted(
     path.relative_to(runtime.DIRECTORY).as_posix()
     for pattern in ("*.c", "variants/*.c")
     for path in runtime.DIRECTORY.glob(pattern)
-    if path.name != runtime.REPLAY_FILE
+    if path.name not in (runtime.REPLAY_FILE, "hexagon.c", "hvx.c")  # tests/simd builds those two
 )
 VARIANTS = [
     (),

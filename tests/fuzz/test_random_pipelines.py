@@ -2,8 +2,11 @@
 
 import contextlib
 import importlib.util
+import itertools
 
 import pytest
+
+from tests.support import EMULATED
 
 from . import render
 from .case import walk
@@ -27,6 +30,14 @@ def test_random_pipeline(worker, runner, seed):
     job = job_for(runner, *generate(seed))
     if failure := worker.run(job):
         command = f"python -m tests.fuzz --runner {runner} --seed {seed} --count 1"
+        pytest.fail(f"{failure.kind}: {failure.detail}\n\n{job.source}\nShrink it: {command}", pytrace=False)
+
+
+@pytest.mark.parametrize(("target", "seed"), zip(itertools.cycle(EMULATED), range(300, 360)))
+def test_random_pipeline_under_emulation(worker, target, seed):
+    job = job_for("jit", *generate(seed), target)
+    if failure := worker.run(job):
+        command = f"python -m tests.fuzz --runner jit --target {target} --seed {seed} --count 1"
         pytest.fail(f"{failure.kind}: {failure.detail}\n\n{job.source}\nShrink it: {command}", pytrace=False)
 
 

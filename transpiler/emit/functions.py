@@ -15,7 +15,7 @@ from ..lower.buffers import BufferArgument
 from ..lower.layout import Layout
 from .helpers import CLAMP, define_helper, helper_name
 from .interface import run_name
-from .module import Module
+from .module import Kernel, Module, Routine
 from .stages import marked
 from .statements import INDENT, Statements
 from .text import comment_lines, declaration
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 class Functions:
     """`suffix` tells helpers for this module's instruction set from the file's others."""
 
-    def __init__(self, file: SourceFile, module: Module, suffix: str) -> None:
+    def __init__(self, file: SourceFile, module: Routine, suffix: str) -> None:
         self._file, self._module, self._suffix = file, module, suffix
         self.platform, self.threads = module.platform, file.threads
         self.block_bytes = module.isa.block_bytes if module.isa else 0
@@ -93,6 +93,7 @@ class Functions:
             else self._attribute
         )
         head = f"{attribute}{linkage}{result} {name}({parameters or 'void'})"
+        self._file.heads[name] = "\n".join(wrapped(head, ""))
         above = marked(routine.stage, comment_lines([routine.comment, *details], "")) if routine.stage else []
         if is_tiny and not unused and len(head + lines[0]) < WIDTH:
             whole = [f"{head} {{ {lines[0].strip()} }}"]
@@ -111,7 +112,7 @@ class Functions:
     def define_all(self, is_public: bool) -> None:
         module = self._module
         used = free_in(module.body)
-        for buffer in module.arguments.buffers.values():
+        for buffer in module.arguments.buffers.values() if isinstance(module, Module) else ():
             if buffer.embedded is not None and buffer.layout.pointer in used:
                 self._define_constants(buffer)
         for task, name in self._task_names.items():
@@ -119,4 +120,5 @@ class Functions:
         extra: list[Variable] = [entry.MEMORY, entry.MEMORY_SIZE, entry.SIZE_WANTED] * module.uses_scratch
         extra += [entry.CALL_STATE] * self.platform.is_jit
         run = Subroutine(run_name(module), module.parameters + extra, module.body, I32)
-        self._define(run.name, run, "" if is_public and run.name == module.name else "static ")
+        is_public &= run.name == module.name or isinstance(module, Kernel)
+        self._define(run.name, run, "" if is_public else "static ")

@@ -6,7 +6,7 @@ from ..ir.types import DESCRIPTOR
 from ..lower.platform import USER_CONTEXT
 from . import runtime
 from .expressions import Library
-from .module import Export, Module
+from .module import Export, Kernel, Module, Routine
 from .statements import type_initializer
 from .text import Names, declaration
 from .wrapping import wrapped
@@ -14,8 +14,9 @@ from .wrapping import wrapped
 _DIMENSION_BYTES, _SCALAR_BYTES = 16, 8
 
 
-def run_name(module: Module) -> str:
-    return f"{module.name}_run" if module.uses_scratch or module.platform.is_jit else module.name
+def run_name(routine: Routine) -> str:
+    is_wrapped = routine.uses_scratch or routine.platform.is_jit or isinstance(routine, Kernel)
+    return f"{routine.name}_run" if is_wrapped else routine.name
 
 
 class Signature:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from ..ir import index
 from ..ir.node import Node, Variable
 from ..ir.stmt import Body, Subroutine
-from ..lower.arguments import Arguments, ScalarArgument
+from ..lower.arguments import Arguments
 from ..lower.buffers import BufferArgument
-from ..lower.platform import USER_CONTEXT, Platform
+from ..lower.offload import Extracted
+from ..lower.platform import Platform
 from ..lower.scopes import Region
 from ..program.parameter import BufferParameter
 from ..simd.isa import InstructionSet
@@ -20,32 +21,40 @@ _MOST_OWN_STACK_BYTES = 16 << 10
 
 
 @dataclass
-class Module:
-    """`spelled_out` puts `reads` and `scratch_bytes` in terms of the arguments."""
+class Routine:
+    """A C function for one processor, with those that it calls."""
 
     name: str
+    platform: Platform
     isa: InstructionSet | None
-    arguments: Arguments
+    parameters: list[Variable]
     body: Body
     subroutines: list[Subroutine]
     scratch_bytes: Node
-    reads: dict[BufferArgument, Region]
-    spelled_out: Callable[[Node], Node]
-    lane_dimensions: set[tuple[BufferParameter, int]]
     vector_loops: list[LoopReport]
-
-    @property
-    def platform(self) -> Platform:
-        return self.arguments.platform
-
-    @property
-    def parameters(self) -> list[Variable]:
-        own = [a.variable if isinstance(a, ScalarArgument) else a.descriptor for a in self.arguments.passed]
-        return [USER_CONTEXT] * self.platform.has_user_context + own
 
     @property
     def uses_scratch(self) -> bool:
         return self.scratch_bytes is not index.ZERO
+
+
+@dataclass
+class Kernel(Routine):
+    """What a host has the DSP run. `alignments` are those that it expects of its arrays."""
+
+    extracted: Extracted
+    alignments: dict[Variable, int]
+
+
+@dataclass
+class Module(Routine):
+    """`spelled_out` puts `reads` and `scratch_bytes` in terms of the arguments."""
+
+    arguments: Arguments
+    reads: dict[BufferArgument, Region]
+    spelled_out: Callable[[Node], Node]
+    lane_dimensions: set[tuple[BufferParameter, int]]
+    kernels: list[Kernel]
 
     @property
     def scratch_bound(self) -> int | None:

@@ -20,7 +20,7 @@ from .dispatch import dispatcher
 from .functions import Functions
 from .interface import entry_points, jit_entry_point, prototypes, run_name, with_c_linkage
 from .metadata import metadata
-from .module import Export, Module
+from .module import Export, Kernel, Routine
 from .parallel import Threads
 from .stages import without_marks
 from .text import Names, comment_lines
@@ -57,7 +57,7 @@ def _threads(platform: Platform, is_object: bool) -> Threads:
 def _variants(platform: Platform, is_object: bool) -> runtime.Variants:
     system = platform.target.os
     wanted = {
-        "small": platform.is_small,
+        "small": platform.limits_sizes,
         "logcat": platform.logs and system is TargetOS.Android,
         "setters": is_object and not platform.is_bare,
         "tasks": _threads(platform, is_object) is Threads.TASKS,
@@ -72,7 +72,7 @@ def _variants(platform: Platform, is_object: bool) -> runtime.Variants:
     return tuple(name for name, is_wanted in wanted.items() if is_wanted)
 
 
-def _nodes(module: Module) -> list[Node]:
+def _nodes(module: Routine) -> list[Node]:
     bodies = [module.body, *(routine.body for routine in module.subroutines)]
     return postorder([node for body in bodies for node in expressions_in(body)])
 
@@ -96,16 +96,22 @@ class SourceFile:
         platform: Platform,
         is_object: bool = False,
         only_dispatch: bool = False,
+        kernels: Sequence[Kernel] = (),
     ) -> None:
         self.failures: list[Failure] = []
         self.names, self.threads = Names(), _threads(platform, is_object)
         self.functions: dict[str, str] = {}  # each after those that it calls
+        self.heads: dict[str, str] = {}  # of those that the passes made
         self._platform, self._variants = platform, _variants(platform, is_object)
         self._includes = {f"#include <{header}>" for header in ("stdbool.h", "stddef.h", "stdint.h")}
         self._symbols: dict[str, None] = {}
         self._externs: dict[str, CFunction] = {}
-        self._exports, self._only_dispatch = exports, only_dispatch
-        self._nodes = {id(m): _nodes(m) for export in exports for m in export.variants if not only_dispatch}
+        self._exports, self._only_dispatch, self._kernels = exports, only_dispatch, kernels
+        self._routines: list[Routine] = [
+            *(module for export in exports for module in export.variants),
+            *kernels,
+        ]
+        self._nodes = {id(routine): _nodes(routine) for routine in self._routines if not only_dispatch}
         self.has_vectors = any(node.type.is_register for nodes in self._nodes.values() for node in nodes)
         macros = self._define_exports()
         if is_object and not platform.is_bare:
@@ -140,7 +146,7 @@ class SourceFile:
 
     def _define_exports(self) -> list[str]:
         """Returns the macros that enable each instruction set."""
-        modules = [module for export in self._exports for module in export.variants]
+        modules = self._routines
         called = (n.value.name for nodes in self._nodes.values() for n in nodes if n.op == op.EXTERN)
         for name in (
             *(e.name for e in self._exports),
@@ -156,8 +162,6 @@ class SourceFile:
             for module in [] if self._only_dispatch else export.variants:
                 functions = Functions(self, module, suffixes[module.isa.features if module.isa else ()])
                 functions.define_all(is_public)
-                if module.isa and any(node.type.is_register for node in self._nodes[id(module)]):
-                    self._includes.update(f"#include <{header}>" for header in module.isa.headers)
                 if self._platform.is_jit:
                     self.functions["entry"] = jit_entry_point(module, functions)
                 else:
@@ -166,6 +170,11 @@ class SourceFile:
                     self.functions[f"{module.name} entries"] = text
             if not is_public:
                 self.functions[export.name] = dispatcher(export)
+        for kernel in self._kernels:
+            Functions(self, kernel, "").define_all(is_public=True)
+        for routine in self._routines:
+            if routine.isa and any(node.type.is_register for node in self._nodes.get(id(routine), ())):
+                self._includes.update(f"#include <{header}>" for header in routine.isa.headers)
         return [_TARGET_MACRO.format(suffixes[each], ",".join(each)) for each in sets if each and self._nodes]
 
     def _assemble(self, macros: list[str]) -> str:
@@ -184,9 +193,9 @@ class SourceFile:
             *dict.fromkeys(function.source for function in self._externs.values() if function.source),
             *self.functions.values(),
         ]
-        titles = [f"{export.name}, for {export.targets}." for export in exports] or [
-            "The hooks of pipelines."
-        ]
+        titles = [f"{export.name}, for {export.targets}." for export in exports]
+        titles += [f"The stages that run on the DSP, for {self._platform.target}."] * bool(self._kernels)
+        titles = titles or ["The hooks of pipelines."]
         # Without it, glibc hides its monotonic clock from C99.
         wants_clock = "#include <time.h>" in includes and self._platform.target.os is TargetOS.Linux
         has_hvx = self.has_vectors and self._platform.target.arch is TargetArch.Hexagon

@@ -197,6 +197,16 @@ class Comment(Stmt):
     func: str = ""
 
 
+@dataclass(eq=False)
+class Offload(Stmt):
+    """A part of a stage that runs on another processor."""
+
+    body: Body
+    stage: Comment
+    location: Location | None
+    BODIES = ("body",)
+
+
 class Placement(enum.Enum):
     AUTO = enum.auto()
     STACK = enum.auto()
@@ -338,7 +348,9 @@ def written_by(body: Body) -> set[Variable]:
             found.add(stmt.variable)
         elif isinstance(stmt, (Store, Describe)):
             found.add(base_pointer(stmt.pointer))
-        elif isinstance(stmt, (Evaluate, ParallelFor)):
+        elif isinstance(stmt, (Evaluate, ParallelFor)) or (
+            isinstance(stmt, Let) and stmt.value.op == op.EXTERN and not stmt.value.value.pure
+        ):
             found.update(v for node in stmt.expressions() for v in node.free if is_writable_pointer(v))
     return found
 

@@ -21,6 +21,7 @@ from ..program.pipeline import Program
 from ..target import Target, TargetArch, get_jit_target_from_environment, get_target_from_environment
 from .ahead_of_time import AheadOfTime
 from .buffer import Buffer, allocate_array
+from .explanation import Explanation
 from .module import Module
 from .params import Argument, declared_parameter
 from .running import Box, Callable, Repeat, Runner, bound_value
@@ -176,6 +177,16 @@ class Compiling(AheadOfTime):
             if parameter.buffer is None:
                 parameter.buffer = _allocate_box(parameter, box)
                 parameter.buffer.fill(0)
+
+    def explain(self, target: Target | str | None = None) -> Explanation:
+        """The lanes and instructions that each stage gets, and what stays scalar and why."""
+        from .. import compiler
+
+        program, chosen = self._program(), _target(target, get_target_from_environment)
+        inputs = Fingerprint([program]).parameters
+        return Explanation(
+            compiler.with_deep_stack(lambda: compiler.lower(program, inputs, "pipeline", chosen))
+        )
 
     def print_loop_nest(self) -> None:
         """Prints the loops that the schedule asks for."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -180,7 +181,16 @@ class Module:
         from ..native.products import Products
 
         products = Products(self._name, self.resolve_submodules()._exports, self._target)
-        return {path: getattr(products, output_kind(kind))() for kind, path in kinds.items()}
+        files = {path: getattr(products, output_kind(kind))() for kind, path in kinds.items()}
+        code = {output_kind(kind): path for kind, path in kinds.items()}
+        if host := code.get("c_source") or code.get("static_library") or code.get("object"):
+            beside = {
+                str(Path(host).with_name(n)): text for n, text in products.for_dsp(Path(host).name).items()
+            }
+            if clash := next((path for path in files if Path(path) in map(Path, beside)), None):
+                raise HalideError(f"{clash} is the name of a file for the DSP.", "choose another.")
+            files |= beside
+        return files
 
     def separate_objects(self, prefix: str, suffixes: Sequence[str]) -> dict[str, bytes]:
         """An object for each variant, one that picks among them, and one with the hooks."""

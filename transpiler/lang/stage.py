@@ -12,7 +12,16 @@ from ..program import revision
 from ..program.directives import StageEditor, require_invariant
 from ..program.function import Function
 from ..program.rfactor import rfactor
-from ..program.schedule import Fusion, Level, LoopAlignStrategy, Prefetch, PrefetchBoundStrategy, TailStrategy
+from ..program.schedule import (
+    OUTERMOST,
+    Fusion,
+    Level,
+    LoopAlignStrategy,
+    Placed,
+    Prefetch,
+    PrefetchBoundStrategy,
+    TailStrategy,
+)
 from .expr import ExprLike, as_condition, integer
 from .params import ImageParam
 from .recording import records
@@ -72,7 +81,7 @@ def _stage_directives(stage: Scheduling) -> list[str]:
 @records(
     "split fuse rename reorder tile serial parallel vectorize unroll partition never_partition "
     "always_partition never_partition_all always_partition_all atomic allow_race_conditions prefetch "
-    "compute_with",
+    "compute_with hexagon",
     _stage_directives,
 )
 class Scheduling:
@@ -188,6 +197,14 @@ class Scheduling:
     def allow_race_conditions(self) -> Self:
         """Permits parallel and vectorised loops that cannot be proved free of races."""
         self._editor().edit().allow_races = True
+        return self
+
+    def hexagon(self, x: AnyVar = None) -> Self:
+        """Runs this stage, or its loop `x`, and all that is computed inside that on the Hexagon DSP."""
+        editor, variable = self._editor(), OUTERMOST if x is None else loop_variable(x)
+        if variable is not OUTERMOST:
+            editor.position(variable, "hexagon")
+        editor.edit().offloaded = Placed(Level(None, variable))
         return self
 
     def specialize(self, condition: ExprLike) -> Stage:

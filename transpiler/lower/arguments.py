@@ -98,6 +98,11 @@ class Arguments:
         return [argument for argument in self.passed if isinstance(argument, BufferArgument)]
 
     @property
+    def parameters(self) -> list[Variable]:
+        own = [a.variable if isinstance(a, ScalarArgument) else a.descriptor for a in self.passed]
+        return [USER_CONTEXT] * self.platform.has_user_context + own
+
+    @property
     def user_context(self) -> Node:
         return USER_CONTEXT if self.platform.has_user_context else build.const(HANDLE, 0)
 

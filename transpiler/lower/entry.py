@@ -265,7 +265,7 @@ def reserve(threads: Node, scratch: Variable, definitions: Body, size: Node, pla
         *definitions,
         Let(needed, total),
         *check(
-            build.le(needed, index.number(int(I32.hi) if platform.is_small else MOST_BYTES - 1)),
+            build.le(needed, index.number(int(I32.hi) if platform.limits_sizes else MOST_BYTES - 1)),
             ErrorCode.buffer_allocation_too_large,
             "The pipeline needs more working memory than can be addressed.",
             fix="compute large Funcs inside their consumers' loops, or clamp where they are read.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..analysis.prove import Prover
+from ..errors import HalideError
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.stmt import (
@@ -12,13 +13,15 @@ from ..ir.stmt import (
     For,
     Let,
     LoopKind,
+    Offload,
     check,
     rewrite,
     when,
 )
 from ..ir.traverse import find, substitution
 from ..program.directives import StageEditor
-from ..program.schedule import LoopAlignStrategy
+from ..program.schedule import Level, LoopAlignStrategy
+from ..target import TargetArch
 from .assume import assuming
 from .buffers import BufferArgument
 from .caching import memoized, written_to_file
@@ -29,7 +32,7 @@ from .graph import Source, StageBody
 from .layout import Layout
 from .logging import log_production
 from .loops import PlannedLoop
-from .nest import Nest
+from .nest import Nest, level_scope
 from .points import Points, flattener
 from .prefetch import prefetches
 from .profile import Profiler
@@ -99,7 +102,7 @@ class Generator:
                     before += trace("Consume", realization.producer, realization.region)
                     after[:0] = trace("End consume", realization.producer, realization.region)
         if scope.owner and scope.owner.body:
-            before += prefetches(scope, self._regions)
+            before += prefetches(scope, self._regions, self._is_on_dsp(scope))
         return declarations, before, after
 
     def _logged(self, together: list[Realization]) -> Body:
@@ -147,7 +150,8 @@ class Generator:
             body = check(build.FALSE, ErrorCode.specialize_fail, text, at=definition.location)
         elif stage.writes or stage.effects:
             instance = instances[stage]
-            body = [self._caption([instance]), *self._scope(instance.scopes[0], self._loops(instance, 0))]
+            loops = self._scope(instance.scopes[0], self._loops(instance, 0))
+            body = [self._caption([instance]), *self._placed(instance.scopes[0], loops)]
         else:
             body = []
         for condition, branch in stage.branches[::-1]:
@@ -162,8 +166,41 @@ class Generator:
         loop, scope = instance.plan.loops[entered], instance.scopes[entered + 1]
         plain: Body = [self._for(instance, loop, self._scope(scope, self._loops(instance, entered + 1)))]
         if loop.source.kind is LoopKind.VECTORIZED and scope is instance.innermost:
-            return self._traced_vector(instance, loop, plain)
-        return plain
+            plain = self._traced_vector(instance, loop, plain)
+        return self._placed(scope, plain)
+
+    def _placed(self, scope: Scope, body: Body) -> Body:
+        """The statements that run the scope, on the DSP if a directive moves them there."""
+        if not scope.owner or self._offloaded_scope(scope.owner) is not scope:
+            return body
+        if scope.parent and self._is_on_dsp(scope.parent):
+            return body
+        placed, caption = scope.owner.plan.body.definition.schedule.offloaded, self._caption([scope.owner])
+        return [Offload([caption, *body], caption, placed.location if placed else None)]
+
+    def _is_on_dsp(self, scope: Scope) -> bool:
+        if not self._platform.has_dsp:
+            return self._platform.target.arch is TargetArch.Hexagon
+        return any(s.owner and self._offloaded_scope(s.owner) is s for s in scope.outward())
+
+    def _offloaded_scope(self, instance: Instance) -> Scope | None:
+        placed = instance.body.definition.schedule.offloaded if instance.body else None
+        target, function = self._platform.target, instance.realization.producer.function
+        if placed is None or target.arch is TargetArch.Hexagon:
+            return None
+        scope = level_scope(instance, Level(function, placed.level.variable))
+        if not self._platform.has_dsp:
+            problem, fix = f"the target {target} has no DSP", "add the feature hvx to it."
+        elif scope is None:
+            problem, fix = "a later directive changed the loop that it names", "call hexagon last."
+        elif instance.fusion or any(
+            len(together) > 1 and instance.realization in together
+            for together, _ in productions(instance.realization.scope)
+        ):
+            problem, fix = "it shares loops with another stage", "drop compute_with."
+        else:
+            return scope
+        raise HalideError(f"hexagon on {function.name}: {problem}.", fix, placed.location)
 
     def _for(self, instance: Instance, loop: PlannedLoop, body: Body) -> For:
         stage, source = instance.body, loop.source
@@ -244,6 +281,8 @@ class Generator:
         return when(build.le(index.number(loop.most), index.extent(loop.lo, loop.hi)), body, plain)
 
     def _fused_group(self, shared: int, instances: list[Instance]) -> Body:
+        for instance in instances:
+            self._offloaded_scope(instance)
         guards = [build.all_of((i.realization.runs_if, *i.realization.conditions)) for i in instances]
         return [self._caption(instances), *self._fused(instances, guards, shared, 0)]
 

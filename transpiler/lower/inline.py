@@ -24,6 +24,7 @@ from .buffers import BufferArgument
 from .effects import effect_lifter, effect_statements
 from .floats import relax
 from .graph import Producer, Source, StageBody, Write
+from .platform import Platform
 from .value_ranges import infer_value_ranges
 
 MAX_FUNCS = 10_000
@@ -56,6 +57,12 @@ def realization_order(outputs: Sequence[Function]) -> list[Function]:
 def _refuse_loop_directives(function: Function) -> None:
     fix = f"give it loops of its own with {function.name}.compute_root() or compute_at(...)."
     for branch in function.stages[0].branches():
+        if placed := branch.schedule.offloaded:
+            raise HalideError(
+                f"Func {function.name} is computed inline, so it has no loop to offload.",
+                fix,
+                placed.location,
+            )
         for loop in branch.schedule.loops:
             if loop.kind is not LoopKind.SERIAL:
                 raise HalideError(
@@ -315,9 +322,10 @@ class Inliner:
 
 
 def has_fma(target: Target) -> bool:
-    """Without an OS there is no fmaf for the C compiler to fall back on."""
+    """Without an OS, or on a DSP, there is no fmaf for the C compiler to fall back on."""
     is_aarch64 = (target.arch, target.bits) == (TargetArch.ARM, 64)
-    return (is_aarch64 or TargetFeature.FMA in target.implied_features()) and target.os is not TargetOS.NoOS
+    is_there = is_aarch64 or TargetFeature.FMA in target.implied_features()
+    return is_there and target.os is not TargetOS.NoOS and not Platform(target).has_dsp
 
 
 def _refuse_reassociation(

@@ -90,6 +90,8 @@ class Nest:
             levels += [
                 Level(function, v, body.stage) for p in schedule.prefetches for v in (p.at, p.ahead_in)
             ]
+            if schedule.offloaded:
+                levels.append(Level(function, schedule.offloaded.level.variable, body.stage))
             if fusion := schedule.fusion:
                 levels += [fusion.level, Level(function, fusion.level.variable, body.stage)]
         for level in levels:

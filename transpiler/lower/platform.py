@@ -31,6 +31,7 @@ def hvx_bytes(target: Target) -> int:
 class Platform:
     target: Target
     is_jit: bool = False
+    is_kernel: bool = False  # it answers to a host, which words its errors
 
     def _has(self, feature: TargetFeature) -> bool:
         return self.target.has_feature(feature)
@@ -46,6 +47,27 @@ class Platform:
         return not self.is_bare and self.target.arch is not TargetArch.Hexagon
 
     @property
+    def has_dsp(self) -> bool:
+        """Whether it is a host that can offload stages."""
+        return self.target.arch is not TargetArch.Hexagon and hvx_bytes(self.target) > 0
+
+    @property
+    def dsp(self) -> Target:
+        kept = ("HVX", "NoAsserts", "StrictFloat")
+        features = [f for f in self.target.implied_features() if f.name.startswith(kept)]
+        return Target(
+            TargetOS.QuRT,
+            TargetArch.Hexagon,
+            32,
+            [*features, *[TargetFeature.HVX] * (hvx_bytes(self.target) == 128)],
+        )
+
+    @property
+    def limits_sizes(self) -> bool:
+        """Whether buffers must suit 32-bit code."""
+        return self.is_small or self.has_dsp
+
+    @property
     def is_small(self) -> bool:
         """Whether coordinates are kept in int32 where they fit."""
         return self.target.bits == 32
@@ -54,13 +76,15 @@ class Platform:
     def coordinates(self) -> tuple[Number, Number]:
         """The range of a buffer's first and last coordinates."""
         return (
-            (-SMALL_COORDINATE_LIMIT - 1, SMALL_COORDINATE_LIMIT + 1) if self.is_small else (I32.lo, I32.hi)
+            (-SMALL_COORDINATE_LIMIT - 1, SMALL_COORDINATE_LIMIT + 1)
+            if self.limits_sizes
+            else (I32.lo, I32.hi)
         )
 
     @property
     def alignment(self) -> int:
         """Of each array in the working memory: a vector, a cache line, or without either a double."""
-        if self.target.arch is TargetArch.Hexagon:
+        if self.target.arch is TargetArch.Hexagon or self.has_dsp:
             return 128
         return 8 if self.is_bare and self.is_small else 64
 
@@ -75,7 +99,7 @@ class Platform:
 
     @property
     def words_errors(self) -> bool:
-        return self.is_jit or not self.is_bare
+        return self.is_jit or not (self.is_bare or self.is_kernel)
 
     @property
     def logs(self) -> bool:

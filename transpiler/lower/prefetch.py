@@ -10,11 +10,9 @@ from ..ir.stmt import Body, Evaluate, For
 from ..ir.traverse import substitution
 from ..ir.types import INDEX, opaque
 from ..program.schedule import Level
-from ..target import TargetArch
 from .buffers import BufferArgument
 from .layout import Layout
 from .nest import level_scope
-from .platform import Platform
 from .regions import Regions
 from .scopes import Scope
 
@@ -23,7 +21,7 @@ _FETCH_BOX = CFunction("tp_l2fetch", INDEX, (opaque("const void *"), INDEX, INDE
 _CACHE_LINE = 64
 
 
-def prefetches(scope: Scope, regions: Regions) -> Body:
+def prefetches(scope: Scope, regions: Regions, is_on_dsp: bool) -> Body:
     instance = scope.owner
     assert instance is not None and instance.body is not None
     function, body = instance.realization.producer.function, []
@@ -51,11 +49,11 @@ def prefetches(scope: Scope, regions: Regions) -> Body:
             for layout in (
                 [source.layout] if isinstance(source, BufferArgument) else users[0].sources[source].layouts
             ):
-                body += _fetch(layout, region, regions.inliner.arguments.platform)
+                body += _fetch(layout, region, is_on_dsp)
     return body
 
 
-def _fetch(layout: Layout, region: list[tuple[Node, Node]], platform: Platform) -> Body:
+def _fetch(layout: Layout, region: list[tuple[Node, Node]], is_on_dsp: bool) -> Body:
     site = [index.coordinate(f"ahead{d}") for d in range(len(region))]
     region = [
         (lo, hi)
@@ -65,7 +63,7 @@ def _fetch(layout: Layout, region: list[tuple[Node, Node]], platform: Platform) 
     ]
     # Hexagon takes the first two dimensions in one request.
     boxed, size = 0, layout.element.bytes
-    if platform.target.arch is TargetArch.Hexagon and layout.strides[:1] == [index.ONE]:
+    if is_on_dsp and layout.strides[:1] == [index.ONE]:
         boxed = min(len(region), 2, *layout.folds)
     start = build.address(layout.pointer, layout.offset([*(lo for lo, _ in region[:boxed]), *site[boxed:]]))
     body: Body = [Evaluate(_PREFETCH(start))]

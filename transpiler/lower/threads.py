@@ -156,12 +156,13 @@ class Outliner:
         reports = can_fail or any(isinstance(stmt, Print) for stmt in walk(body))
         order |= dict.fromkeys(self._extra * reports)
         shared = sorted(order, key=lambda v: (not is_pointer(v), v.name))
+        kind = "parallel loop" if is_parallel else "loop"
         task = Subroutine(
             f"{loop.variable.owner}_task",
             [loop.variable, *shared],
             body + [Return(build.const(I32, 0))] * can_fail,
             I32 if can_fail else None,
-            f"One iteration of the {'parallel ' * is_parallel}loop over {loop.variable.name} of {stage.text}.",
+            f"One iteration of the {kind} over {loop.variable.name} of {stage.text}.",
             stage,
             self._restricts and not any(isinstance(stmt, (AtomicAdd, Exclusive)) for stmt in walk(body)),
         )

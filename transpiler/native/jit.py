@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, TypeVar
 from ..emit import runtime
 from ..errors import HalideError
 from ..ir.stmt import ErrorCode, Failure
+from ..lower.platform import Platform
 from ..program import revision
 from ..program.fingerprint import Fingerprint
 from ..program.parameter import BufferParameter, Parameter
@@ -83,6 +84,14 @@ def _emulator_for(target: Target) -> Emulator | None:
     return None
 
 
+def _runnable(program: Program, target: Target) -> Target:
+    """No DSP is at hand, so a pipeline that offloads any stage is emulated as DSP code throughout."""
+    platform = Platform(target)
+    functions = Fingerprint([program]).functions if platform.has_dsp else ()
+    branches = (branch for function in functions for stage in function.stages for branch in stage.branches())
+    return platform.dsp if any(branch.schedule.offloaded for branch in branches) else Target(target)
+
+
 def from_cache(key: str, build: Callable[[Path], object], read: Callable[[Path], _T]) -> _T:
     entry = cache.obtain(key, build)
     try:
@@ -112,8 +121,8 @@ class JitPipeline:
     """`inputs` are the listed arguments and then the Buffers that the program reads, or all that it reads."""
 
     def __init__(self, program: Program, listed: Sequence[Parameter] | None, target: Target) -> None:
-        self.emulator = _emulator_for(target)
-        self.program, self.target = program, Target(target)
+        self.program, self.target = program, _runnable(program, target)
+        self.emulator = _emulator_for(self.target)
         self._listed = list(listed or ())
         self._lock = threading.RLock()
         self._start_afresh()

@@ -11,6 +11,7 @@ from ..emit.lowered import lowered_text
 from ..emit.metadata import registration
 from ..emit.module import Export
 from ..emit.python_extension import python_extension
+from ..emit.rpc import offload_files
 from ..emit.source import SourceFile
 from ..errors import HalideError
 from ..lower.platform import Platform
@@ -23,7 +24,7 @@ def encoded(text: str) -> bytes:
 
 
 class Products:
-    """Each public method has the name of an `OutputFileType`."""
+    """Each public method but `for_dsp` has the name of an `OutputFileType`."""
 
     def __init__(
         self, name: str, exports: Sequence[Export], target: Target, only_dispatch: bool = False
@@ -47,6 +48,16 @@ class Products:
 
     def c_source(self) -> bytes:
         return self._text(lambda: SourceFile(self._exports, Platform(self._target)).text)
+
+    def for_dsp(self, host_file: str) -> dict[str, bytes]:
+        """The files that go beside the host's code, if it offloads any stage."""
+        kernels = [
+            kernel for export in self._exports for module in export.variants for kernel in module.kernels
+        ]
+        if not kernels:
+            return {}
+        texts = with_deep_stack(lambda: offload_files(self._name, kernels, self._target, host_file))
+        return {name: encoded(text) for name, text in texts.items()}
 
     def c_header(self) -> bytes:
         return self._text(lambda: header(self._exports))

@@ -150,6 +150,7 @@ class StageSchedule:
     allow_races: bool = False
     prefetches: list[Prefetch] = field(default_factory=list)
     fusion: Fusion | None = None
+    offloaded: Placed | None = None  # the loop that runs on the DSP, with all inside it
     reassociated: bool = False  # a directive has changed the order of a reduction
     reassociated_at: Location | None = field(default=None, compare=False)
     directives: list[str] = field(default_factory=list, compare=False)  # as they were written
