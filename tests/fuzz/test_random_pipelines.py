@@ -6,7 +6,7 @@ import itertools
 
 import pytest
 
-from tests.support import EMULATED
+from tests.support import EMULATED, HVX
 
 from . import render
 from .case import walk
@@ -33,7 +33,9 @@ def test_random_pipeline(worker, runner, seed):
         pytest.fail(f"{failure.kind}: {failure.detail}\n\n{job.source}\nShrink it: {command}", pytrace=False)
 
 
-@pytest.mark.parametrize(("target", "seed"), zip(itertools.cycle(EMULATED), range(300, 360)))
+@pytest.mark.parametrize(
+    ("target", "seed"), [*zip(itertools.cycle(EMULATED), range(300, 360)), (HVX, 977898613)]
+)
 def test_random_pipeline_under_emulation(worker, target, seed):
     job = job_for("jit", *generate(seed), target)
     if failure := worker.run(job):

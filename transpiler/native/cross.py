@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import shlex
 import shutil
@@ -154,6 +155,11 @@ def is_native(target: Target) -> bool:
     return (target.arch, target.bits) == (host.arch, host.bits) and target.os is host.os
 
 
+@functools.cache
+def _major_version(clang: str) -> int:
+    return int(Tool((clang,)).run("-dumpversion").partition(b".")[0])
+
+
 def clang_for(target: Target, clang: str) -> list[str]:
     command = [clang, f"--target={triple(target)}", *processor_flags(target)]
     has_headers = (
@@ -167,6 +173,9 @@ def clang_for(target: Target, clang: str) -> list[str]:
             "-isystem",
             str(runtime.DIRECTORY / "include"),
         ]
+    if target.arch is TargetArch.Hexagon and _major_version(clang) >= 19:
+        # That scheduler, which came with clang 19, gives some loops wrong results.
+        command += ["-Xclang", "-mllvm", "-Xclang", "-window-sched=off", "-Qunused-arguments"]
     return command + ["-mno-incremental-linker-compatible"] * (target.os is TargetOS.Windows)
 
 

@@ -75,7 +75,7 @@ class Emulator:
 
     @property
     def identity(self) -> str:
-        return repr((self._clang, Path(self._clang).stat().st_mtime_ns))
+        return repr((self.compiler(), Path(self._clang).stat().st_mtime_ns))
 
     def compiler(self) -> cross.Tool:
         # The passes have vectorised what the schedule asked for, and the counts should show that alone.
