@@ -28,6 +28,7 @@ from .lower.naming import name_values
 from .lower.nest import Nest
 from .lower.offload import Extracted, Extractor, with_private_storage
 from .lower.partition import partition_scalar_loops
+from .lower.pipelining import without_pipelining
 from .lower.platform import USER_CONTEXT, Platform
 from .lower.points import flattener
 from .lower.pressure import order_accumulators
@@ -43,7 +44,7 @@ from .program.pipeline import Program
 from .simd.rows import Vectorizer
 from .simd.streams import Streams
 from .simd.targets import instruction_set
-from .target import Target
+from .target import Target, TargetArch
 
 _T = TypeVar("_T")
 _STACK_BYTES = 512 << 20
@@ -114,6 +115,7 @@ class _Backend:
             body = order_accumulators(keep_in_registers(vectorizer.body(body)))
             body = vectorizer.isa.finish(body, self._alignments)
         body = branch_on_updates(carry_in_registers(partition_scalar_loops(body)))
+        body = without_pipelining(body) if self.platform.target.arch is TargetArch.Hexagon else body
         self.memory = MemoryPlan(self._threads, typical, self.platform)
         body, self.scratch_bytes = self.memory.place(body, self._scratch)
         return body if self.platform.is_jit else with_resumptions(body)

@@ -34,7 +34,7 @@ def test_random_pipeline(worker, runner, seed):
 
 
 @pytest.mark.parametrize(
-    ("target", "seed"), [*zip(itertools.cycle(EMULATED), range(300, 360)), (HVX, 977898613)]
+    ("target", "seed"), [*zip(itertools.cycle(EMULATED), range(300, 360)), (HVX, 977898613), (HVX, 464487639)]
 )
 def test_random_pipeline_under_emulation(worker, target, seed):
     job = job_for("jit", *generate(seed), target)

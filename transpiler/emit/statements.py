@@ -102,6 +102,7 @@ class Statements:
                 notes = (
                     comment_lines([f"Scalar: {reason}." for reason in s.scalar], indent) if s.scalar else []
                 )
+                notes += [f"{indent}#pragma clang loop pipeline(disable)"] * s.keeps_order
                 with self.names.scope():
                     return notes + self.braced(
                         self.loop_head(s.variable, s.lo, s.hi, s.step, s.skip), s.body, indent

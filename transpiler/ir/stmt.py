@@ -165,6 +165,7 @@ class For(Stmt):
     guarded: bool = False  # the body's loads are valid only if it runs
     partition: Partition = Partition.Auto
     location: Location | None = None  # of the directive that set the kind
+    keeps_order: bool = False  # the C compiler is told not to overlap its iterations
     scalar: tuple[str, ...] = ()  # what it does without the vectors that were asked for, and why
     EXPRESSIONS = ("lo", "hi", "skip")
     BODIES = ("body",)

@@ -1,0 +1,31 @@
+"""Marks the loops whose iterations a compiler must not overlap.
+
+On Hexagon, clang 19's software pipeliner misses dependences that go through memory from one iteration to a
+later one.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from ..ir import op
+from ..ir.stmt import Body, For, Store, base_pointer, expressions_in, walk, written_by
+from ..ir.traverse import find
+
+
+def _is_at_risk(loop: For) -> bool:
+    inner = [*walk(loop.body)]
+    # Only an innermost loop is pipelined, but the compiler may unroll short ones inside it.
+    if any(isinstance(s, For) and s.most is None and s.variable.hi - s.variable.lo > 256 for s in inner):
+        return False
+    reads = {base_pointer(load) for load in find(expressions_in(loop.body), op.LOAD, op.VECTOR_LOAD)}
+    stores = Counter(base_pointer(s.pointer) for s in inner if type(s) is Store and not loop.independent)
+    return not reads.isdisjoint(written_by(loop.body)) or max(stores.values(), default=0) > 1
+
+
+def without_pipelining(body: Body) -> Body:
+    result = [stmt.changed(body=without_pipelining) for stmt in body]
+    for loop in result:
+        if isinstance(loop, For):
+            loop.keeps_order = _is_at_risk(loop)
+    return result
