@@ -19,7 +19,8 @@ LAYERS = [
     "compiler",
     "native",
     "lang",
-    "derivatives generators imageio",
+    "autoschedule imageio",
+    "derivatives generators",
     "__init__ cli",
     "__main__",
 ]

@@ -3,7 +3,7 @@
 from . import imageio
 from .derivatives.derivative import Derivative, propagate_adjoints
 from .errors import HalideError
-from .generators.context import AutoschedulerParams, GeneratorContext, active_generator_context
+from .generators.context import GeneratorContext, active_generator_context
 from .generators.declarations import (
     ArgInfo,
     ArgInfoDirection,
@@ -19,6 +19,7 @@ from .generators.registry import alias, create_callable_from_generator, generato
 from .ir.stmt import Partition
 from .lang import boundary_conditions as BoundaryConditions
 from .lang.ahead_of_time import StmtOutputFormat
+from .lang.autoscheduling import AutoschedulerParams, AutoSchedulerResults, load_plugin
 from .lang.buffer import Buffer, BufferDimension
 from .lang.calls import FuncRef, FuncTupleElementRef, Tuple
 from .lang.effects import (

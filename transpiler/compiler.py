@@ -170,6 +170,8 @@ def lower(
 ) -> Module:
     """`strides` is given for the JIT, whose code is specialised to the layout of its buffers."""
     platform = Platform(target, is_jit=strides is not None)
+    if target.arch is TargetArch.Hexagon and target.bits != 32:
+        raise errors.HalideError(f"The target {target} does not exist.", "Hexagon has 32 bits.")
     inliner = _inline(program, inputs, platform)
     arguments, producers = inliner.arguments, list(inliner.producers.values())
     lane_dimensions = entry.lane_dimensions(producers)

@@ -21,8 +21,11 @@ HOST_CFLAGS ?= -O2
 %_rpc.h %_rpc_stub.c %_rpc_skel.c: %_rpc.idl
 	$(QAIC) -mdll -o . $(SDK_INCLUDES) $<
 
+@NAME@.host.o: @HOST_SOURCE@
+	$(HOST_CC) $(HOST_CFLAGS) -ffp-contract=off -fPIC -xc -c "./$<" -o $@
+
 %.host.o: %.c @NAME@_rpc.h
-	$(HOST_CC) $(HOST_CFLAGS) -ffp-contract=off -fPIC $(SDK_INCLUDES) -c $< -o $@
+	$(HOST_CC) $(HOST_CFLAGS) -fPIC $(SDK_INCLUDES) -c $< -o $@
 
 lib@NAME@_host.a: @HOST_OBJECT@@NAME@_host_glue.host.o @NAME@_rpc_stub.host.o
 	$(HOST_AR) rcs $@ $^

@@ -11,7 +11,8 @@ typedef uint16_t tp_uint16s __attribute__((vector_size(TP_HVX_BYTES)));
 
 typedef uint32_t tp_uint32s __attribute__((vector_size(TP_HVX_BYTES)));
 
-static inline HVX_Vector tp_load(const void *at) { return *(const tp_any_vector *)at; }
+/* Unless they are volatile, clang joins neighbouring loads into aligned ones that reach past the buffer. */
+static inline HVX_Vector tp_load(const void *at) { return *(const volatile tp_any_vector *)at; }
 
 static inline HVX_Vector tp_load_aligned(const void *at) { return *(const tp_aligned_vector *)at; }
 

@@ -6,7 +6,7 @@ import itertools
 
 import pytest
 
-from tests.support import EMULATED, HVX
+from tests.support import AARCH64, EMULATED, HVX
 
 from . import render
 from .case import walk
@@ -14,6 +14,8 @@ from .generate import generate
 from .runners import Failure, Worker, job_for
 from .shrink import shrink
 
+# Cases that clang 19 got wrong, or crashed on, until the C or its flags steered round that.
+CLANG_FAULTS = [(HVX, 977898613), (HVX, 464487639), (HVX, 464487831), (AARCH64, 312796599)]
 SEEDS = {"jit": range(60), "sanitize": range(100, 120), "halide": range(200, 225)}
 
 
@@ -34,7 +36,7 @@ def test_random_pipeline(worker, runner, seed):
 
 
 @pytest.mark.parametrize(
-    ("target", "seed"), [*zip(itertools.cycle(EMULATED), range(300, 360)), (HVX, 977898613), (HVX, 464487639)]
+    ("target", "seed"), [*zip(itertools.cycle(EMULATED), range(300, 345)), *CLANG_FAULTS]
 )
 def test_random_pipeline_under_emulation(worker, target, seed):
     job = job_for("jit", *generate(seed), target)

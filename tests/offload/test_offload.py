@@ -111,6 +111,13 @@ def test_what_cannot_be_offloaded_is_refused():
     summed.hexagon(x)
     with pytest.raises(hl.HalideError, match=r"no DSP(?s:.*)add the feature hvx"):
         result.compile_to_module(arguments, "f", hl.Target("arm-64-android"))
+    result.parallel(yo).hexagon(y)
+    summed.hexagon()
+    with pytest.raises(hl.HalideError, match="inside the parallel loop yo on the host"):
+        result.compile_to_module(arguments, "f", HOST)
+    result.serial(yo)
+    with pytest.raises(hl.HalideError, match="cannot run HVX code with 64-byte"):
+        result.compile_to_callable(arguments, hl.Target("arm-64-android-hvx_64"))
     summed.split(y, yo, y, 8).hexagon(y)
     with pytest.raises(hl.HalideError, match=r"shares rows_\w+ with the host"):
         result.compile_to_module(arguments, "f", HOST)

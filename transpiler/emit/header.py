@@ -182,7 +182,9 @@ def _declarations(export: Export) -> str:
     return "\n\n".join(parts)
 
 
-def header(exports: Sequence[Export]) -> str:
+def header(name: str, exports: Sequence[Export]) -> str:
+    offloads = any(module.kernels for export in exports for module in export.variants)
+    release = [f"/* Lets go of the DSP until the next call. */\nint {name}_release_dsp(void);"] * offloads
     guard = f"TRANSPILER_{'_'.join(export.name for export in exports)}_H"
     titles = [f"{export.name}, for {export.targets}." for export in exports]
     sections = [
@@ -191,7 +193,7 @@ def header(exports: Sequence[Export]) -> str:
         "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>",
         _HALIDE_RUNTIME,
         runtime.abi(),
-        with_c_linkage("\n" + "\n\n".join(map(_declarations, exports)) + "\n"),
+        with_c_linkage("\n" + "\n\n".join([*map(_declarations, exports), *release]) + "\n"),
         "#endif",
     ]
     return "\n\n".join(sections) + "\n"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from ..errors import HalideError
 from ..ir.types import c_name
 from ..lower.platform import hexagon_version, hvx_bytes
 from ..target import Target, TargetArch
@@ -112,7 +113,11 @@ def offload_files(name: str, kernels: Sequence[Kernel], host: Target, host_file:
     source = SourceFile([], kernels[0].platform, kernels=kernels)
     heads = "\n".join(f"{source.heads[run_name(kernel)]};" for kernel in kernels)
     ndk = "aarch64-linux-android" if host.bits == 64 else "armv7a-linux-androideabi"
-    is_c = host_file.endswith(".c") and re.fullmatch(r"[\w.-]+", host_file, re.ASCII)
+    is_c = not host_file.endswith((".o", ".obj", ".a", ".lib"))
+    if is_c and not re.fullmatch(r"[\w .+-]+", host_file):
+        raise HalideError(
+            f"A Makefile cannot name the file {host_file}.", "use letters, digits, spaces and _.+- alone."
+        )
     return {
         f"{name}_dsp.c": source.text,
         f"{interface}.idl": _filled(
@@ -131,6 +136,7 @@ def offload_files(name: str, kernels: Sequence[Kernel], host: Target, host_file:
             VERSION=str(hexagon_version(dsp)),
             LENGTH=str(hvx_bytes(dsp)),
             HOST_CC=f"$(NDK_BIN)/{ndk}24-clang" if host.arch is TargetArch.ARM else "cc",
-            HOST_OBJECT=f"{host_file[:-2]}.host.o " if is_c else "",
+            HOST_OBJECT=f"{name}.host.o " * is_c,
+            HOST_SOURCE=host_file.replace(" ", "\\ ") * is_c,
         ),
     }

@@ -19,6 +19,7 @@ from ..target import Target
 from .context import GeneratorContext
 from .registry import instantiate, registered_names
 
+_FOR_DSP = ("_dsp.c", "_glue.c", ".idl", ".mk")  # Ninja refuses a rule for files that it was not told of.
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -122,7 +123,11 @@ def _contents(options: argparse.Namespace, script: str | None) -> dict[str, byte
             kinds.remove("object")
             files |= module.separate_objects(prefix, suffixes)
         files |= module.contents({kind: prefix + ending(kind, targets[-1]) for kind in kinds})
-    return files | ({options.depfile: _make_rule(list(files), script)} if options.depfile else {})
+    return files | (
+        {options.depfile: _make_rule([path for path in files if not path.endswith(_FOR_DSP)], script)}
+        if options.depfile
+        else {}
+    )
 
 
 @contextlib.contextmanager

@@ -2,22 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from contextvars import ContextVar, Token
 
 from ..errors import HalideError
+from ..lang.autoscheduling import AutoschedulerParams
 from ..target import Target
-
-
-class AutoschedulerParams:
-    """The name of an autoscheduler, empty for none, and its settings."""
-
-    def __init__(self, name: str = "", extra: Mapping[str, object] | None = None) -> None:
-        self.name = name
-        self.extra = {key: str(value) for key, value in (extra or {}).items()}
-
-    def __repr__(self) -> str:
-        return f"<transpiler.AutoschedulerParams {self.name!r} {self.extra}>"
 
 
 class GeneratorContext:

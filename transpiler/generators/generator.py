@@ -8,6 +8,7 @@ from typing import Any
 
 from ..errors import HalideError
 from ..ir import build
+from ..lang.autoscheduling import AutoschedulerParams
 from ..lang.buffer import Buffer
 from ..lang.calls import parameter_of
 from ..lang.expr import Expr, ExprLike, beside, wrap
@@ -19,7 +20,7 @@ from ..lang.running import Callable
 from ..lang.types import Type, value_type
 from ..program.function import Requirement
 from ..target import Target
-from .context import AutoschedulerParams, GeneratorContext, active_generator_context
+from .context import GeneratorContext, active_generator_context
 from .declarations import ArgInfo, ArgInfoDirection, ArgInfoKind, GeneratorParam, Port
 
 

@@ -20,6 +20,7 @@ from ..program.parameter import BufferParameter, Parameter, ScalarParameter
 from ..program.pipeline import Program
 from ..target import Target, TargetArch, get_jit_target_from_environment, get_target_from_environment
 from .ahead_of_time import AheadOfTime
+from .autoscheduling import Autoscheduling
 from .buffer import Buffer, allocate_array
 from .explanation import Explanation
 from .module import Module
@@ -84,11 +85,11 @@ def _allocate_box(parameter: BufferParameter, box: Box) -> Buffer:
     return _allocate(parameter, tuple(least for least, _ in box), [extent for _, extent in box])
 
 
-class Compiling(AheadOfTime):
+class Compiling(AheadOfTime, Autoscheduling):
     _runners: dict[str, Runner] | None = None
 
-    def _program(self) -> Program:
-        raise NotImplementedError
+    def _target(self, target: Target | str | None) -> Target:
+        return _target(target, get_target_from_environment)
 
     def _frozen_program(self) -> Program:
         program = self._program()
@@ -183,7 +184,7 @@ class Compiling(AheadOfTime):
         from .. import compiler
 
         program, chosen = self._program(), _target(target, get_target_from_environment)
-        inputs = Fingerprint([program]).parameters
+        inputs = self._inputs()
         return Explanation(
             compiler.with_deep_stack(lambda: compiler.lower(program, inputs, "pipeline", chosen))
         )

@@ -183,14 +183,19 @@ class Module:
         products = Products(self._name, self.resolve_submodules()._exports, self._target)
         files = {path: getattr(products, output_kind(kind))() for kind, path in kinds.items()}
         code = {output_kind(kind): path for kind, path in kinds.items()}
-        if host := code.get("c_source") or code.get("static_library") or code.get("object"):
-            beside = {
-                str(Path(host).with_name(n)): text for n, text in products.for_dsp(Path(host).name).items()
-            }
-            if clash := next((path for path in files if Path(path) in map(Path, beside)), None):
-                raise HalideError(f"{clash} is the name of a file for the DSP.", "choose another.")
-            files |= beside
-        return files
+        host = code.get("c_source") or code.get("static_library") or code.get("object")
+        return self._with_dsp_files(files, host) if host else files
+
+    def _with_dsp_files(self, files: dict[str, bytes], host: str) -> dict[str, bytes]:
+        from ..native.products import Products
+
+        texts = Products(self._name, self.resolve_submodules()._exports, self._target).for_dsp(
+            Path(host).name
+        )
+        beside = {str(Path(host).with_name(name)): text for name, text in texts.items()}
+        if clash := next((path for path in files if Path(path) in map(Path, beside)), None):
+            raise HalideError(f"{clash} is the name of a file for the DSP.", "choose another.")
+        return files | beside
 
     def separate_objects(self, prefix: str, suffixes: Sequence[str]) -> dict[str, bytes]:
         """An object for each variant, one that picks among them, and one with the hooks."""
@@ -209,9 +214,10 @@ class Module:
             "_wrapper": Products(self._name, [export], target, only_dispatch=True),
             "_runtime": Products("runtime", [], target),
         }
-        return {
+        files = {
             prefix + part + ending("object", target): products.object() for part, products in parts.items()
         }
+        return self._with_dsp_files(files, next(iter(files)))
 
     def compile(self, outputs: Mapping[Any, Any]) -> None:
         """Writes a file for each OutputFileType, or if any fails none."""

@@ -10,6 +10,8 @@ from ..program import revision
 from ..program.directives import require_invariant
 from ..program.function import Requirement
 from ..program.pipeline import Program
+from ..target import Target
+from .autoscheduling import AutoschedulerParams, AutoSchedulerResults, apply_autoscheduler
 from .compiling import Compiling
 from .effects import spaced_message
 from .expr import ExprLike, as_condition
@@ -34,6 +36,12 @@ class Pipeline(Compiling):
         if len(set(self._own.outputs)) < len(funcs):
             raise HalideError("A Func is among the pipeline's outputs twice.", "list each once.")
 
+    @staticmethod
+    def of(program: Program) -> Pipeline:
+        result = Pipeline()
+        result._own = program
+        return result
+
     def _program(self) -> Program:
         if not self.defined():
             raise HalideError("This Pipeline has no outputs.", "make it from a Func or a list of them.")
@@ -45,16 +53,11 @@ class Pipeline(Compiling):
     def outputs(self) -> list[Func]:
         return list(map(Func.of, self._own.outputs))
 
-    def get_func(self, index: int) -> Func:
-        """A Func by its position, with producers before their consumers."""
-        from ..lower.inline import realization_order
-
-        functions = realization_order(self._program().outputs)
-        if not 0 <= index < len(functions):
-            raise HalideError(
-                f"The pipeline has {len(functions)} Funcs, so none at {index}.", "number them from 0."
-            )
-        return Func.of(functions[index])
+    def apply_autoscheduler(
+        self, target: Target, autoscheduler_params: AutoschedulerParams
+    ) -> AutoSchedulerResults:
+        """Halide's way to `auto_schedule`. Each of its autoschedulers' names leads there."""
+        return apply_autoscheduler(self, target, autoscheduler_params)
 
     def add_requirement(self, condition: ExprLike, *explanation: Any) -> None:
         """A condition on the arguments that each call checks first."""

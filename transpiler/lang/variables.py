@@ -110,7 +110,7 @@ class RVar(Operators):
         return result
 
     def _node(self) -> Node:
-        if self.variable.source is _SCHEDULE_ONLY:
+        if self.variable.source == _SCHEDULE_ONLY:
             raise HalideError(
                 f"The RVar {self.name()} is not a dimension of an RDom, so it has no values.",
                 "use one of the dimensions that the RDom was made with.",
@@ -122,7 +122,7 @@ class RVar(Operators):
 
     def _bound(self, which: int) -> Expr:
         domain = self.variable.source
-        if domain is _SCHEDULE_ONLY:
+        if domain == _SCHEDULE_ONLY:
             return Expr()
         return wrap(domain.ranges[domain.variables.index(self.variable)][which])
 

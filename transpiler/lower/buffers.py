@@ -59,6 +59,7 @@ class BufferArgument:
         )
         self.embedded: Any = None  # the array, if its values are part of the emitted C
         self._constraints: Body = []
+        self._constrained: dict[tuple[int, str], Node] = {}
 
     @property
     def kind(self) -> str:
@@ -95,6 +96,9 @@ class BufferArgument:
 
     def constrain(self, d: int, part: str, value: Node, at: Location | None, fix: str = "") -> None:
         layout, (lo, hi, _) = self.layout, self.actual[d]
+        if self._constrained.get((d, part)) is value:
+            return
+        self._constrained[d, part] = value
         field = build.cast(INDEX, self._field(f"dim[{d}].stride"))  # which then needs no variable
         given = {"min": lo, "extent": index.extent(lo, hi), "stride": field}[part]
         self._constraints += check(

@@ -181,18 +181,35 @@ class Generator:
     def _is_on_dsp(self, scope: Scope) -> bool:
         if not self._platform.has_dsp:
             return self._platform.target.arch is TargetArch.Hexagon
-        return any(s.owner and self._offloaded_scope(s.owner) is s for s in scope.outward())
+        return any(s.owner and _named_scope(s.owner) is s for s in scope.outward())
+
+    def _shared_on_host(self, scope: Scope) -> PlannedLoop | None:
+        """Each call copies whole arrays back, so two at once would undo each other's work."""
+        outside = [] if scope.parent is None or self._is_on_dsp(scope.parent) else scope.parent.outward()
+        return next(
+            (
+                s.loop
+                for s in outside
+                if s.loop and s.loop.source.kind in (LoopKind.PARALLEL, LoopKind.VECTORIZED)
+            ),
+            None,
+        )
 
     def _offloaded_scope(self, instance: Instance) -> Scope | None:
         placed = instance.body.definition.schedule.offloaded if instance.body else None
         target, function = self._platform.target, instance.realization.producer.function
         if placed is None or target.arch is TargetArch.Hexagon:
             return None
-        scope = level_scope(instance, Level(function, placed.level.variable))
+        scope = _named_scope(instance)
         if not self._platform.has_dsp:
             problem, fix = f"the target {target} has no DSP", "add the feature hvx to it."
         elif scope is None:
             problem, fix = "a later directive changed the loop that it names", "call hexagon last."
+        elif (shared := self._shared_on_host(scope)) is not None:
+            problem = (
+                f"it is inside the {shared.source.kind.value} loop {shared.source.variable.name} on the host"
+            )
+            fix = "offload that loop too."
         elif instance.fusion or any(
             len(together) > 1 and instance.realization in together
             for together, _ in productions(instance.realization.scope)
@@ -337,6 +354,14 @@ class Generator:
             guarded=True,
         )
         return [*body, fused, *closing]
+
+
+def _named_scope(instance: Instance) -> Scope | None:
+    """The one that `hexagon` names."""
+    placed = instance.body.definition.schedule.offloaded if instance.body else None
+    return placed and level_scope(
+        instance, Level(instance.realization.producer.function, placed.level.variable)
+    )
 
 
 def _alignment(instance: Instance, loop: PlannedLoop, leader: PlannedLoop) -> Node:

@@ -126,7 +126,15 @@ def _answer(query: Node, target: Target) -> Node:
 
 
 class Inliner:
-    def __init__(self, outputs: Sequence[Function], arguments: Arguments, target: Target) -> None:
+    """`is_stored` names further Funcs to keep apart, whatever their schedules say."""
+
+    def __init__(
+        self,
+        outputs: Sequence[Function],
+        arguments: Arguments,
+        target: Target,
+        is_stored: Callable[[Function], bool] = lambda function: False,
+    ) -> None:
         self.arguments, self.target = arguments, target
         self.early_reads: Body = []  # of inputs that bounds depend on
         self.producers: dict[Function, Producer] = {}
@@ -150,6 +158,7 @@ class Inliner:
                 function in outputs
                 or len(function.stages) != 1
                 or not function.schedule.compute.level.is_inline
+                or is_stored(function)
             ):
                 self._produce(function)
             else:

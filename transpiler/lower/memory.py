@@ -178,8 +178,8 @@ class MemoryPlan:
         return total
 
 
-def estimate(node: Node, typical: dict[Variable, Node]) -> int:
-    """A likely value."""
+def estimate(node: Node, typical: dict[Variable, Node], pessimistic: bool = False) -> int:
+    """A likely value, or the greatest that the other variables allow."""
 
     def evaluate(part: Node) -> Node:
         if part.op == op.EXTERN and part.value is _PRODUCT:
@@ -189,10 +189,10 @@ def estimate(node: Node, typical: dict[Variable, Node]) -> int:
     guesses = {
         v: typical.get(v) or build.const(v.type, min(max(8, v.lo), v.hi))
         for v in node.free
-        if v.type.kind != "opaque"
+        if v.type.kind != "opaque" and (v in typical or not pessimistic)
     }
     value = Rewriter(evaluate, guesses)(node)
-    return int(value.value) if value.is_const else 1 << 10
+    return int(value.hi) if value.is_const or pessimistic else 1 << 10
 
 
 def _last_uses(body: Body) -> dict[Variable, int]:

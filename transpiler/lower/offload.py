@@ -81,7 +81,7 @@ def _refuse_shared_state(stmt: Offload, free: set[Variable]) -> None:
             f"{stmt.stage.text} cannot run on another processor, since it shares {name} with the host.",
             "store what it computes inside the offloaded loop."
             if slid
-            else "keep handles and profiles on the host.",
+            else "keep memoize, handles and profiles on the host.",
             stmt.location,
         )
 
@@ -109,7 +109,8 @@ class Extractor:
         for array in arrays:
             least, most = array.source.offsets()
             count = index.maximum(index.extent(least, most), index.ZERO)
-            args += build.address(array, least), least, index.scaled(count, array.source.element.bytes)
+            size = index.scaled(count, array.source.element.bytes).called(f"{array.name}_bytes")
+            args += build.address(array, least.called(f"{array.name}_first")), least, size
         call = CFunction(name, I32, tuple(arg.type for arg in (*args, *scalars)), pure=False)(*args, *scalars)
         status = Variable(f"{stmt.stage.func}_status", I32)
         return check_status(

@@ -54,6 +54,10 @@ class Emulator:
     """Code for any system is built for Linux, with the same processor and features."""
 
     def __init__(self, target: Target) -> None:
+        if target.arch is TargetArch.Hexagon and target.has_feature(TargetFeature.HVX_64):
+            raise HalideError(
+                "QEMU cannot run HVX code with 64-byte vectors.", "run it with hvx, or only compile it."
+            )
         self._target = Target(target).without_feature(TargetFeature.SoftFloatABI)
         self._target.os = TargetOS.NoOS if target.arch is TargetArch.Hexagon else TargetOS.Linux
         names = _NAMES.get(cross.triple(self._target).partition("-")[0])

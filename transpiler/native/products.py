@@ -60,7 +60,7 @@ class Products:
         return {name: encoded(text) for name, text in texts.items()}
 
     def c_header(self) -> bytes:
-        return self._text(lambda: header(self._exports))
+        return self._text(lambda: header(self._name, self._exports))
 
     def object(self) -> bytes:
         return self._compiled("-c")

@@ -169,7 +169,8 @@ class VectorBody:
         pointer, order = base_pointer(stores[0].pointer), [picks[i] for i in sorted(picks)]
         reads: Body = []
         # Where one register holds old values that another's store replaces, all are read first.
-        if len(sources) > 1 and order != sorted(order) and any(pointer in source.free for source in sources):
+        overwrites = order != sorted(order) and any(pointer in source.free for source in sources)
+        if len(sources) > 1 and (overwrites or select.isa.stores_last):
             fresh = [Variable(f"{pointer.name}_new", source.type) for source in sources]
             reads, sources = [*map(Let, fresh, sources)], [*fresh]
         written = select.isa.store(Window(stores[0].pointer, base, element, least, most), sources, order)

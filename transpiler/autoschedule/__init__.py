@@ -1,0 +1,1 @@
+"""Chooses a schedule from a cost model, or by measurement."""

@@ -1,0 +1,114 @@
+"""Schedules a pipeline from the cost model."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .. import compiler
+from ..errors import HalideError
+from ..ir import index
+from ..lang.pipeline import Pipeline
+from ..lang.serial import copied
+from ..lower.memory import estimate
+from ..program.pipeline import Program
+from ..target import Target, TargetFeature
+from .machine import Machine
+from .plan import Choice, Choices
+from .planner import Planner
+from .script import Script
+from .survey import Survey
+
+# Each further attempt to meet a budget has narrower tiles, or a higher price on memory.
+_ATTEMPTS = ((0, 1), (0, 30), (512, 30), (128, 30), (32, 30), (32, 1e4), (0, 1e9), (16, 1e9))
+
+
+@dataclass(frozen=True)
+class Options:
+    target: Target
+    threads: int
+    scratch_budget: int | None = None
+    sizes: Sequence[int] | None = None
+    reassociate: bool = False
+
+
+@dataclass
+class Proposal:
+    """`offered` has the outcome of each decision, and its alternatives."""
+
+    source: str
+    offered: dict[str, tuple[Choice, list[Choice]]]
+
+
+def run_script(source: str, program: Program) -> None:
+    names: dict[str, Any] = {"hl": importlib.import_module("transpiler"), "pipeline": Pipeline.of(program)}
+    exec(compile(source, "<schedule>", "exec"), names)
+
+
+def scheduled_copy(program: Program, source: str) -> Program:
+    result = copied(program)
+    run_script(source, result)
+    return result
+
+
+class Scheduler:
+    def __init__(self, program: Program, options: Options) -> None:
+        self._program, self.options = program, options
+        self.survey = compiler.with_deep_stack(lambda: Survey(program, options.target, options.sizes))
+
+    def _attempts(self, overrides: Mapping[str, Choice]) -> Iterator[Proposal]:
+        options = self.options
+        reassociate = options.reassociate and not options.target.has_feature(TargetFeature.StrictFloat)
+        for tile, thrift in _ATTEMPTS:
+            machine = dataclasses.replace(Machine.of(options.target, options.threads), thrift=thrift)
+            choices = Choices(overrides)
+
+            def work(machine: Machine = machine, choices: Choices = choices, tile: int = tile) -> str:
+                return Script(
+                    self.survey, Planner(self.survey, machine, choices, reassociate, tile).funcs
+                ).text
+
+            yield Proposal(compiler.with_deep_stack(work), choices.offered)
+
+    def _scratch(self, source: str) -> float:
+        """The bytes for the estimated sizes, or if they were only assumed for any size."""
+        program, options = scheduled_copy(self._program, source), self.options
+
+        def work() -> float:
+            module = compiler.lower(program, Pipeline.of(program)._inputs(), "pipeline", options.target)
+            size = module.spelled_out(module.scratch_bytes)
+            known = (
+                dict(self.survey.estimates.values_for(module.arguments))
+                if not self.survey.estimates.is_assumed
+                else {}
+            )
+            known |= {
+                v: index.number(options.threads) for v in size.free if v.name == "threads" and not v.owner
+            }
+            most = estimate(size, known, pessimistic=True)
+            return most + module.platform.alignment * module.uses_scratch
+
+        return compiler.with_deep_stack(work)
+
+    def propose(self, overrides: Mapping[str, Choice]) -> Proposal:
+        budget, tried = self.options.scratch_budget, dict[str, float]()
+        for proposal in self._attempts(overrides):
+            if budget is None:
+                return proposal
+            if proposal.source not in tried:
+                tried[proposal.source] = self._scratch(proposal.source)
+            if tried[proposal.source] <= budget:
+                return proposal
+        least = min(tried.values())
+        if self.survey.estimates.is_assumed and least >= 1 << 28:
+            raise HalideError(
+                f"No schedule was found that keeps to {budget:,} bytes of scratch memory at every size.",
+                "give sizes or estimates, for which the budget is then kept.",
+            )
+        raise HalideError(
+            f"No schedule was found that keeps to {budget:,} bytes of scratch memory. The least needs {least:,}.",
+            "raise the budget, or use fewer threads.",
+        )

@@ -1,0 +1,181 @@
+"""The ways in to the autoscheduler and the tuner, which are imported only when they are called."""
+
+from __future__ import annotations
+
+import importlib
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..errors import HalideError
+from ..native.process import thread_count
+from ..program.fingerprint import Fingerprint
+from ..program.parameter import BufferParameter, Parameter
+from ..program.pipeline import Program
+from ..target import Target, get_host_target
+
+if TYPE_CHECKING:
+    from .func import Func
+    from .params import ImageParam
+
+_Named = TypeVar("_Named")
+_AUTOSCHEDULERS = ("auto", "Adams2019", "Mullapudi2016", "Li2018", "Anderson2021")
+_USUAL_THREADS = 4  # on another machine
+
+
+class AutoschedulerParams:
+    """The name of an autoscheduler, empty for none, and its settings."""
+
+    def __init__(self, name: str = "", extra: Mapping[str, object] | None = None) -> None:
+        self.name = name
+        self.extra = {key: str(value) for key, value in (extra or {}).items()}
+
+    def __repr__(self) -> str:
+        return f"<transpiler.AutoschedulerParams {self.name!r} {self.extra}>"
+
+
+@dataclass
+class AutoSchedulerResults:
+    """`schedule_source` is Python. `featurization` is always empty."""
+
+    target: Target = field(default_factory=Target)
+    autoscheduler_params: AutoschedulerParams = field(default_factory=AutoschedulerParams)
+    schedule_source: str = ""
+    featurization: list[int] = field(default_factory=list)
+
+
+class ScheduleSource(str):
+    """Python that schedules the Func or Pipeline named `pipeline`. It shows as it prints."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def load_plugin(lib_name: str) -> None:
+    """Accepts the name of one of Halide's autoschedulers. Nothing needs loading."""
+    if not any(name.lower() in os.path.basename(str(lib_name)).lower() for name in _AUTOSCHEDULERS):
+        raise HalideError(
+            f"{lib_name} is no autoscheduler, and other plugins cannot be loaded.", "drop the call."
+        )
+
+
+def _count(value: Any, what: str, least: int) -> int:
+    try:
+        count = int(value) if isinstance(value, str) else operator.index(value)
+    except (TypeError, ValueError):
+        count = least - 1
+    if not least <= count < 1 << 62:
+        raise HalideError(f"{what} is {value!r:.60}.", f"give a whole number from {least} up.")
+    return count
+
+
+def settings_of(params: AutoschedulerParams) -> dict[str, Any]:
+    """As `auto_schedule` takes them. Those that steer Halide's searches mean nothing here."""
+    if not isinstance(params, AutoschedulerParams) or params.name not in _AUTOSCHEDULERS:
+        name = getattr(params, "name", params)
+        raise HalideError(
+            f"There is no autoscheduler named {name!r:.60}.", f"name one of {', '.join(_AUTOSCHEDULERS)}."
+        )
+    extra = params.extra
+    return {
+        "threads": extra.get("parallelism"),
+        "scratch_budget": extra.get("scratch_budget")
+        or (None if extra.get("memory_limit") == "-1" else extra.get("memory_limit")),
+        "reassociate": extra.get("reassociate", "").lower() in ("1", "true"),
+    }
+
+
+def apply_autoscheduler(
+    pipeline: Autoscheduling, target: Target, params: AutoschedulerParams
+) -> AutoSchedulerResults:
+    return AutoSchedulerResults(Target(target), params, pipeline.auto_schedule(target, **settings_of(params)))
+
+
+def _find(items: Sequence[_Named], key: int | str, kind: str) -> _Named:
+    if isinstance(key, str):
+        found = [item for item in items if getattr(item, "name", None) == key]
+        if len(found) != 1:
+            raise HalideError(
+                f"The pipeline has {len(found) or 'no'} {kind}s named {key}.",
+                "give the name of just one, or its position.",
+            )
+        return found[0]
+    if not 0 <= _count(key, "A position", -(1 << 31)) < len(items):
+        raise HalideError(f"The pipeline has {len(items)} {kind}s, so none at {key}.", "number them from 0.")
+    return items[key]
+
+
+class Autoscheduling:
+    def _program(self) -> Program:
+        raise NotImplementedError
+
+    def _frozen_program(self) -> Program:
+        raise NotImplementedError
+
+    def _target(self, target: Target | str | None) -> Target:
+        raise NotImplementedError
+
+    def _inputs(self) -> list[Parameter]:
+        return Fingerprint([self._program()]).parameters
+
+    def get_func(self, index: int | str) -> Func:
+        """A Func of the pipeline by its name, or by its position with producers before their consumers."""
+        from ..lower.inline import realization_order
+        from .func import Func
+
+        return Func.of(_find(realization_order(self._program().outputs), index, "Func"))
+
+    def get_input(self, index: int | str) -> ImageParam:
+        """An ImageParam or a Buffer that the pipeline reads, by its name or its position, to be scheduled."""
+        from .parameter import Parameter
+
+        buffers = sorted(
+            (p for p in self._inputs() if isinstance(p, BufferParameter)), key=lambda p: p.is_literal
+        )
+        return Parameter.of(_find(buffers, index, "input"))._as_image()
+
+    def _options(self, target: Any, threads: Any, scratch_budget: Any, sizes: Any, reassociate: bool) -> Any:
+        chosen, host = self._target(target), get_host_target()
+        usual = thread_count() if (chosen.arch, chosen.os) == (host.arch, host.os) else _USUAL_THREADS
+        rank = self._frozen_program().outputs[0].rank
+        if sizes is not None and (not isinstance(sizes, (list, tuple)) or len(sizes) != rank):
+            raise HalideError(
+                f"The output has {rank} dimensions, but its sizes are given as {sizes!r:.60}.",
+                "list one for each.",
+            )
+        return _implementation("automatic").Options(
+            chosen,
+            usual if threads is None else min(_count(threads, "The number of threads", 1), 4096),
+            None if scratch_budget is None else _count(scratch_budget, "The scratch budget", 0),
+            None if sizes is None else [_count(size, "A size", 1) for size in sizes],
+            bool(reassociate),
+        )
+
+    def auto_schedule(
+        self,
+        target: Target | str | None = None,
+        threads: int | None = None,
+        scratch_budget: int | None = None,
+        *,
+        sizes: Sequence[int] | None = None,
+        reassociate: bool = False,
+    ) -> ScheduleSource:
+        """Schedules whatever has no schedule yet, and returns that as Python.
+
+        `scratch_budget` is in bytes. `sizes` are the output's usual ones. `reassociate` lets sums and products
+        of floats be taken in another order, which changes how they round.
+        """
+        automatic, options = (
+            _implementation("automatic"),
+            self._options(target, threads, scratch_budget, sizes, reassociate),
+        )
+        source = automatic.Scheduler(self._program(), options).propose({}).source
+        automatic.run_script(source, self._program())
+        return ScheduleSource(source)
+
+
+def _implementation(name: str) -> Any:
+    """It lies above this layer, since it writes and runs programs in the language."""
+    return importlib.import_module(f"transpiler.autoschedule.{name}")
