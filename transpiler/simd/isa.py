@@ -101,7 +101,7 @@ class InstructionSet(abc.ABC):
     rounds_shifts = False  # whether it has ROUNDING_SHR
     prefers_signed = False  # whether more can be done with signed lanes, from 16 bits up
     counts_steps = False  # whether its addresses come cheaper in a loop that counts steps of one size
-    stores_last = False  # whether all of a value's registers are computed before any is stored
+    stores_last = False  # whether all of a wide value's registers are computed before any is stored
     needs_restrict = False  # whether the C compiler must move loads past stores to keep it busy
     predicates_tails = False  # whether it can store a part of a vector
     block_bytes = 0  # a load may touch all of any aligned block of this size that holds its bytes

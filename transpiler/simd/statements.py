@@ -170,7 +170,7 @@ class VectorBody:
         reads: Body = []
         # Where one register holds old values that another's store replaces, all are read first.
         overwrites = order != sorted(order) and any(pointer in source.free for source in sources)
-        if len(sources) > 1 and (overwrites or select.isa.stores_last):
+        if len(sources) > 1 and (overwrites or (select.isa.stores_last and element.bits > 8)):
             fresh = [Variable(f"{pointer.name}_new", source.type) for source in sources]
             reads, sources = [*map(Let, fresh, sources)], [*fresh]
         written = select.isa.store(Window(stores[0].pointer, base, element, least, most), sources, order)
