@@ -19,7 +19,7 @@ from .generators.registry import alias, create_callable_from_generator, generato
 from .ir.stmt import Partition
 from .lang import boundary_conditions as BoundaryConditions
 from .lang.ahead_of_time import StmtOutputFormat
-from .lang.autoscheduling import AutoschedulerParams, AutoSchedulerResults, load_plugin
+from .lang.autoscheduling import load_plugin
 from .lang.buffer import Buffer, BufferDimension
 from .lang.calls import FuncRef, FuncTupleElementRef, Tuple
 from .lang.effects import (
@@ -154,6 +154,7 @@ from .lang.params import (
 )
 from .lang.pipeline import Pipeline
 from .lang.reductions import argmax, argmin, maximum, minimum, product, sum
+from .lang.results import AutoschedulerParams, AutoSchedulerResults
 from .lang.running import Callable
 from .lang.stage import LoopLevel, Stage
 from .lang.types import BFloat, Bool, Float, Handle, Int, Type, TypeCode, UInt

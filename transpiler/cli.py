@@ -6,7 +6,7 @@ import argparse
 import os
 import runpy
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .errors import HalideError
@@ -25,13 +25,24 @@ def _load(script: str, arguments: Sequence[str]) -> None:
         sys.exit(f"error: {error.filename or script}:{error.lineno or 1}: {error.msg}")
 
 
-def _generate(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser("transpiler generate", description=_COMMANDS["generate"][1])
+def _with_generator(
+    name: str, add_options: Callable[[argparse.ArgumentParser], None], arguments: list[str]
+) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(f"transpiler {name}", description=_COMMANDS[name][1])
     parser.add_argument("script", metavar="GEN.py", help="the file that defines the generator")
-    command.add_options(parser)
+    add_options(parser)
     options = parser.parse_intermixed_args(arguments)
     _load(options.script, [word for word in arguments if word is not options.script])
+    return options
+
+
+def _generate(arguments: list[str]) -> None:
+    options = _with_generator("generate", command.add_options, arguments)
     command.generate(options, options.script)
+
+
+def _tune(arguments: list[str]) -> None:
+    command.tune(_with_generator("tune", command.add_tuning_options, arguments))
 
 
 def _cmake(arguments: list[str]) -> None:
@@ -41,6 +52,7 @@ def _cmake(arguments: list[str]) -> None:
 
 _COMMANDS = {
     "generate": (_generate, "Writes a generator's pipeline as C, objects and other files."),
+    "tune": (_tune, "Searches for a generator's fastest schedule, which later builds then use."),
     "cmake": (_cmake, "Prints the path of the file that defines add_transpiler_library for CMake."),
 }
 

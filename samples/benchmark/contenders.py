@@ -1,15 +1,20 @@
 """What runs inside the workers. Each one is prepared for a sample and a size, and then timed."""
 
 import importlib
+import os
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
+from samples import unscheduled
 from samples.benchmark.timing import best_time
+from samples.late import PIPELINES
 from samples.registry import SAMPLES
-from samples.sample import Array, aligned_empty
+from samples.sample import Array, Sample, aligned_empty
 
 # Below this, waking another thread costs more than it saves.
 SHARED_COPY_BYTES = 4 << 20
@@ -23,9 +28,10 @@ class Contender:
 
 
 class Compiler(Contender):
-    """A sample as one language module compiles it."""
+    """A sample as one language module compiles it: with its own schedule, or that of an autoscheduler."""
 
-    def __init__(self, module: str, target: str) -> None:
+    def __init__(self, module: str, target: str, scheduler: str = "", seconds: float = 0) -> None:
+        self._scheduler, self._seconds = scheduler, seconds
         self._hl = importlib.import_module(module)
         self._target = self._hl.Target(target)
         self._compiled: dict[str, Callable[..., None]] = {}
@@ -34,13 +40,34 @@ class Compiler(Contender):
         return self._target.to_string()
 
     def prepare(self, name: str, width: int, height: int) -> Array:
-        sample = SAMPLES[name]
-        if name not in self._compiled:
+        sample = PIPELINES[name]
+        if self._scheduler:
+            self._compiled[name] = self._scheduled(sample, width, height)
+        elif name not in self._compiled:
             self._compiled[name] = sample.compile(self._hl, self._target)
         output = sample.new_output(width, height)
         self._call = partial(self._compiled[name], *sample.inputs(width, height), output)
         self._call()
         return output
+
+    def _scheduled(self, sample: Sample, width: int, height: int) -> Callable[..., None]:
+        hl, target = self._hl, self._target
+        output, arguments = unscheduled.build(sample, hl, target, width, height)
+        pipeline, started = hl.Pipeline(output), time.perf_counter()
+        if self._seconds:
+            for argument, value in zip(arguments, sample.inputs(width, height), strict=True):
+                argument.set(value)
+            pipeline.autotune(self._seconds, target, progress=False)
+        else:
+            plugin = f"libautoschedule_{self._scheduler.lower()}.so"
+            hl.load_plugin(str(next(Path(hl.__file__).parent.glob(f"lib*/{plugin}"), plugin)))
+            settings = {"parallelism": os.environ["HL_NUM_THREADS"]}
+            pipeline.apply_autoscheduler(target, hl.AutoschedulerParams(self._scheduler, settings))
+        self._scheduling_seconds = time.perf_counter() - started
+        return pipeline.compile_to_callable(arguments, target)
+
+    def scheduling_seconds(self) -> float:
+        return self._scheduling_seconds
 
 
 class OpenCV(Contender):

@@ -32,7 +32,7 @@ class Row:
         return None if self.error else self.seconds[HALIDE] / self.seconds[OURS]
 
 
-def _time(worker: Worker) -> float:
+def timed(worker: Worker) -> float:
     time.sleep(SETTLE_SECONDS)
     return worker.call("time", ROUND_SECONDS)
 
@@ -69,11 +69,11 @@ class Bench:
                 row.error = f"disagrees with Halide: {mismatch}"
                 return row
             # Taking turns spreads a slow spell of the machine over both.
-            rounds = [{worker.name: _time(worker) for worker in self._compilers} for _ in range(ROUNDS)]
+            rounds = [{worker.name: timed(worker) for worker in self._compilers} for _ in range(ROUNDS)]
             row.seconds = {name: min(times[name] for times in rounds) for name in (OURS, HALIDE)}
             for worker in self._yardsticks:
                 if worker.call("prepare", *case):
-                    row.seconds[worker.name] = _time(worker)
+                    row.seconds[worker.name] = timed(worker)
         except WorkerError as error:
             row.error = str(error)
         return row

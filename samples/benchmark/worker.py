@@ -7,8 +7,6 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-TIMEOUT_SECONDS = 600
-
 
 class WorkerError(Exception):
     """A worker raised, crashed or hung."""
@@ -32,8 +30,10 @@ def _serve(connection: Connection, create: Callable[[], object], environment: di
 class Worker:
     """Starts its process at the first call, and again after a crash."""
 
-    def __init__(self, name: str, create: Callable[[], object], environment: dict[str, str]) -> None:
-        self.name = name
+    def __init__(
+        self, name: str, create: Callable[[], object], environment: dict[str, str], timeout: float = 600
+    ) -> None:
+        self.name, self._timeout = name, timeout
         self._setup = create, environment
         self._running: tuple[BaseProcess, Connection] | None = None
 
@@ -49,9 +49,9 @@ class Worker:
         process, connection = self._running = self._running or self._start()
         try:
             connection.send((method, arguments))
-            if not connection.poll(TIMEOUT_SECONDS):
+            if not connection.poll(self._timeout):
                 self.close()
-                raise WorkerError(f"{self.name} gave no answer in {TIMEOUT_SECONDS} s")
+                raise WorkerError(f"{self.name} gave no answer in {self._timeout} s")
             result, error = connection.recv()
         except (EOFError, OSError):
             process.join(1)

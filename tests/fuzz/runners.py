@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import harness, render, sanitize
-from .schedules import root_schedule
+from .schedules import root_schedule, with_automatic_schedule
 
 RUNNERS = {
     "jit": "transpiler's realize",
     "sanitize": "transpiler's emitted C under ASan and UBSan",
+    "auto": "transpiler's realize, with auto_schedule in place of all or some of the schedule",
     "halide": "Halide without the schedule, which checks the evaluator",
     "halide-scheduled": "Halide with it, which checks that schedules are legal (expect bounds errors)",
 }
@@ -62,9 +63,10 @@ def job_for(runner, case, runs, target=None):
     on_halide = runner.startswith("halide")
     if runner == "halide":
         case = case._replace(schedule=root_schedule(case))
-    is_host = on_halide or (runner == "jit" and "-32-" in case.target)
+    is_host = on_halide or (runner != "sanitize" and "-32-" in case.target)
     target = (target or ("host" if is_host else _runnable(case.target))) + "-strict_float" * case.strict
-    source = render.build_function(case, declare_strides=runner != "jit")
+    case = with_automatic_schedule(case, target) if runner == "auto" else case
+    source = render.build_function(case, declare_strides=runner not in ("jit", "auto"))
     compiler = case.compiler if runner == "sanitize" else None
     return Job("halide" if on_halide else "transpiler", source, runs, target, compiler)
 

@@ -1,6 +1,7 @@
 """Random legal schedules: where each Func is computed and stored, consumers first."""
 
 import itertools
+import random
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -47,6 +48,16 @@ def random_schedule(dice, case):
 def root_schedule(case):
     """The plainest schedule that cannot blow up."""
     return tuple(f"{func.name}.compute_root()" for func in case.funcs if func.name not in case.outputs)
+
+
+def with_automatic_schedule(case, target):
+    """For other sizes than those that it runs at. One case in four keeps its own schedule as well."""
+    dice = random.Random(repr(case.funcs))
+    rank = len(next(func for func in case.funcs if func.name == case.outputs[0]).dims)
+    sizes = dice.choice([None, *([dice.choice([3, 20, 70, 2000]) for _ in range(rank)] for _ in range(2))])
+    options = f"{target!r}, threads={dice.choice([1, 2, 8])}, sizes={sizes}"
+    line = f"hl.Pipeline([{', '.join(case.outputs)}]).auto_schedule({options})"
+    return case._replace(schedule=(*(case.schedule if dice.random() < 0.25 else ()), line))
 
 
 def _pure_stage(name, dims, calls, size):

@@ -16,7 +16,7 @@ from .shrink import shrink
 
 # Cases that clang 19 got wrong, or crashed on, until the C or its flags steered round that.
 CLANG_FAULTS = [(HVX, 977898613), (HVX, 464487639), (HVX, 464487831), (AARCH64, 312796599)]
-SEEDS = {"jit": range(60), "sanitize": range(100, 120), "halide": range(200, 225)}
+SEEDS = {"jit": range(60), "sanitize": range(100, 120), "halide": range(200, 225), "auto": range(400, 450)}
 
 
 @pytest.fixture(scope="module")

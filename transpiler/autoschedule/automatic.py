@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from .. import compiler
 from ..errors import HalideError
 from ..ir import index
 from ..lang.pipeline import Pipeline
-from ..lang.serial import copied
 from ..lower.memory import estimate
 from ..program.pipeline import Program
 from ..target import Target, TargetFeature
+from .files import ScheduleFile, outline
 from .machine import Machine
-from .plan import Choice, Choices
+from .plan import Choice, Choices, Offer
 from .planner import Planner
+from .running import run_script, scheduled_copy
 from .script import Script
 from .survey import Survey
 
@@ -37,21 +36,19 @@ class Options:
 
 @dataclass
 class Proposal:
-    """`offered` has the outcome of each decision, and its alternatives."""
-
     source: str
-    offered: dict[str, tuple[Choice, list[Choice]]]
+    offered: dict[str, Offer]
 
 
-def run_script(source: str, program: Program) -> None:
-    names: dict[str, Any] = {"hl": importlib.import_module("transpiler"), "pipeline": Pipeline.of(program)}
-    exec(compile(source, "<schedule>", "exec"), names)
+def adopt(program: Program, schedule: ScheduleFile) -> None:
+    run_script(schedule.source, program)
+    program.outputs[0].schedule_file = schedule.text()
 
 
-def scheduled_copy(program: Program, source: str) -> Program:
-    result = copied(program)
-    run_script(source, result)
-    return result
+def auto_schedule(program: Program, options: Options) -> str:
+    source = Scheduler(program, options).propose({}).source
+    adopt(program, ScheduleFile(str(options.target), outline(program), source))
+    return source
 
 
 class Scheduler:
@@ -93,6 +90,9 @@ class Scheduler:
 
         return compiler.with_deep_stack(work)
 
+    def keeps_budget(self, source: str) -> bool:
+        return self.options.scratch_budget is None or self._scratch(source) <= self.options.scratch_budget
+
     def propose(self, overrides: Mapping[str, Choice]) -> Proposal:
         budget, tried = self.options.scratch_budget, dict[str, float]()
         for proposal in self._attempts(overrides):
@@ -109,6 +109,6 @@ class Scheduler:
                 "give sizes or estimates, for which the budget is then kept.",
             )
         raise HalideError(
-            f"No schedule was found that keeps to {budget:,} bytes of scratch memory. The least needs {least:,}.",
+            f"No schedule was found within {budget:,} bytes of scratch memory: the least needs {least:,}.",
             "raise the budget, or use fewer threads.",
         )

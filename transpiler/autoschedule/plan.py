@@ -6,7 +6,7 @@ import enum
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ..ir.node import Node, Variable
 from ..lower.graph import Producer, Source, StageBody
@@ -25,17 +25,31 @@ def points(spans: Iterable[Range]) -> int:
     return math.prod(map(extent, spans))
 
 
+class Offer(NamedTuple):
+    """The other outcomes that a decision could have, and how much work it bears on."""
+
+    others: list[Choice]
+    weight: float
+
+
 class Choices:
-    """The decisions that a tuner may overrule. `offered` has each one's outcome and its alternatives."""
+    """The decisions that a tuner may overrule. `weight` is that of those now being made."""
 
     def __init__(self, overrides: Mapping[str, Choice]) -> None:
         self._overrides = overrides
-        self.offered: dict[str, tuple[Choice, list[Choice]]] = {}
+        self.offered: dict[str, Offer] = {}
+        self.weight = 1.0
 
     def pick(self, key: str, default: _Choice, options: Sequence[_Choice]) -> _Choice:
         chosen = next((option for option in options if option == self._overrides.get(key)), default)
-        self.offered[key] = chosen, [option for option in dict.fromkeys(options) if option != chosen]
+        self.offered[key] = Offer(
+            [_plain(option) for option in dict.fromkeys(options) if option != chosen], self.weight
+        )
         return chosen
+
+
+def _plain(choice: Choice) -> Choice:
+    return choice if isinstance(choice, int) else str(choice)
 
 
 class Place(enum.StrEnum):

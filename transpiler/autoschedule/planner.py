@@ -85,6 +85,9 @@ class Planner:
         uses, key = [*self.regions.uses.get(producer, ())], self._keys[function]
         self._region(func, uses)
         func.lane_dimension = lane_dimension(func.region)
+        self._choices.weight = (
+            1 + min(max(points(func.region), *map(self.regions.evaluations, uses), 0), 1 << 24) ** 0.5
+        )
         level = function.schedule.compute.level
         if producer.buffers or level.is_root:
             func.place = Place.ROOT

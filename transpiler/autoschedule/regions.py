@@ -110,7 +110,7 @@ class Regions:
         return hi.hi - lo.lo < _FAR // 16
 
     def is_bounded(self, use: Use) -> bool:
-        """Whether the region stays in proportion to the consumer's, or to an input, whatever the arguments."""
+        """Whether the region stays in proportion to the consumer's or an input's, for any arguments."""
         loops = [*use.stage.box, *use.reductions]
         jumps = (x for x in use.site if find([x], op.CALL) or any(slope(x, v) is None for v in loops))
         return all(self.is_confined(x, loops) for x in jumps)

@@ -15,7 +15,11 @@ from .survey import Survey
 
 _WIDTH = 110
 _MOST_UNROLLED_TERMS = 4
-_MADE_UP = re.compile(r"(f|p|b|lambda)\d+")
+
+
+def is_made_up(name: str) -> bool:
+    """Whether it may come from a counter, and so differ in another process."""
+    return bool(re.match(r"(f|p|b|lambda)\d+($|_(in|clone|global|intm))", name))
 
 
 class _Words:
@@ -48,8 +52,8 @@ class _Words:
         if source not in self._known:
             is_func = isinstance(source, Function)
             listed: list[object] = [*self._survey.functions] if is_func else [*self._inputs]
-            is_named = self._counts[source.name] == 1 and not _MADE_UP.fullmatch(source.name)
-            key = _quoted(source.name) if is_named else listed.index(source)
+            is_named = self._counts[source.name] == 1 and not is_made_up(source.name)
+            key = quoted(source.name) if is_named else listed.index(source)
             word = self._known[source] = self.fresh(
                 source.name if is_named else f"{source.name.rstrip('0123456789')}{key}"
             )
@@ -94,7 +98,7 @@ class _Words:
         return lines
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return f'"{text}"' if re.fullmatch(r"[\w .-]*", text) else ascii(text)
 
 
@@ -213,9 +217,8 @@ class Script:
             d, count = next(d for d, v in stage.body.pure.items() if v is channel), extent(stage.box[channel])
             if channel in guesses:
                 dim = f"{self._words.of(function)}.output_buffers()[0].dim({d})"
-                loops.calls.append(
-                    f"specialize(({dim}.min() == 0) & ({dim}.extent() == {count})).unroll({loops.name[channel]}, {count})"
-                )
+                usual = f"({dim}.min() == 0) & ({dim}.extent() == {count})"
+                loops.calls.append(f"specialize({usual}).unroll({loops.name[channel]}, {count})")
             else:
                 loops.call(
                     "unroll", loops.name[channel], *[count] * (function.schedule.dims[d].extent is None)
@@ -316,9 +319,8 @@ class Script:
         row, band = loops.name[group.row] if group.row else "", ""
         lane = loops.name[stage.lane] if stage.lane else ""
         if func.stages[0].lanes > 1 and func.lane_dimension is not None:
-            spread = [
-                f"vectorize({[*words.variables(func.producer.function, 0).values()][func.lane_dimension]}, {func.stages[0].lanes})"
-            ]
+            along = [*words.variables(func.producer.function, 0).values()][func.lane_dimension]
+            spread = [f"vectorize({along}, {func.stages[0].lanes})"]
         else:
             spread = []
         subject, inner = loops.subject, self._innermost(stage, loops)

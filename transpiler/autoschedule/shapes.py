@@ -166,10 +166,8 @@ class Shapes:
         body, box, machine, pick = stage.body, stage.box, self._machine, self._choices.pick
         outer = [v for v in body.pure.values() if v is not stage.lane and v not in stage.channels]
         enough, counts = 4 * machine.threads, {v: extent(box[v]) for v in outer}
-        row = next(
-            (v for v in outer[::-1] if extent(box[v]) >= max(enough, 16)),
-            max(outer, key=counts.__getitem__) if outer else None,
-        )
+        long = [v for v in outer if counts[v] >= max(enough, 16)] or sorted(outer, key=counts.__getitem__)
+        row = long[-1] if long else None
         cycles = stage.count * (arithmetic(body, machine, stage.lane) + 0.05)
         is_parallel = machine.threads > 1 and (cycles > _LEAST_SHARED_CYCLES or not stage.fixed >= box.keys())
         is_factored, terms = False, points(box[r] for r in body.reductions)
@@ -313,11 +311,11 @@ class Shapes:
         return block
 
     def turn_transposed_reads(self, funcs: list[Func]) -> None:
-        """A square block of an array that is read across its rows is loaded along them, and turned in registers."""
+        """Where an array is read across its rows, a square is loaded along them and turned in registers."""
         stored: set[Source] = {func.producer for func in funcs if func.place is not Place.INLINE}
         rows = {func.host for func in funcs if func.place is Place.ROW}
         for source, uses in self._regions.uses.items():
-            is_stored = source in stored or not isinstance(source, Producer)
+            is_stored = not isinstance(source, Producer) or source in stored or source.function.made_by
             for use in uses if is_stored and source.rank >= 2 else ():
                 stage, group = use.stage, use.stage.group
                 if (
@@ -329,6 +327,9 @@ class Shapes:
                 slopes = [(slope(x, stage.lane), slope(x, group.row)) for x in use.site]
                 is_across = slopes[:2] == [(0, 1), (1, 0)] and not any(
                     any(pair) or None in pair for pair in slopes[2:]
+                )
+                is_across &= all(
+                    x.op in (op.VAR, op.LINEAR) and all(a.op == op.VAR for a in x.args) for x in use.site[:2]
                 )
                 is_direct = source in (
                     c.value[0] for b in use.reader.stages for c in find(b.expressions(), op.CALL)

@@ -13,29 +13,56 @@ from pathlib import Path
 
 from ..errors import HalideError, user_location
 from ..files import cause, write_all
+from ..lang.autoscheduling import load_plugin, settings_of
 from ..lang.module import Module, ending, output_kind
 from ..lang.params import declared_parameter
+from ..lang.results import AutoschedulerParams
 from ..target import Target
 from .context import GeneratorContext
-from .registry import instantiate, registered_names
+from .registry import instantiate, registered_names, source_of
 
 _FOR_DSP = ("_dsp.c", "_glue.c", ".idl", ".mk")  # Ninja refuses a rule for files that it was not told of.
 _PACKAGE = Path(__file__).parents[1]
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
+def _add_names(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "settings",
         nargs="*",
         metavar="NAME=VALUE",
-        help="target=TARGET[,TARGET...], and generator parameters",
+        help="target=TARGET[,TARGET...], generator parameters, and autoscheduler=auto",
     )
     add("-g", dest="generator", metavar="GENERATOR", help="its name; not needed if there is only one")
     add("-f", dest="function", metavar="FUNCTION", help="the C function's name (default: the generator's)")
     add(
         "-n", dest="file", metavar="FILE", help="the files' name, without an ending (default: the function's)"
     )
+    add("--schedule", metavar="FILE", help="a schedule file (default: FILE.schedule.py beside the generator)")
+
+
+def add_tuning_options(parser: argparse.ArgumentParser) -> None:
+    _add_names(parser)
+    add = parser.add_argument
+    add("--seconds", type=float, default=60, help="how long to search for (default: %(default)s)")
+    add(
+        "--sizes",
+        type=lambda text: text.split("x"),
+        metavar="WxH",
+        help="the output's, in place of its estimates",
+    )
+    add(
+        "--command",
+        default=(),
+        help="is given a folder with the C and its header, and prints its time on a board",
+    )
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    _add_names(parser)
+    parser.set_defaults(read=[])  # the schedule files that are used
+    add = parser.add_argument
+    add("-p", dest="plugins", default="", help=argparse.SUPPRESS)
     add("-o", dest="folder", metavar="FOLDER", default=".", help="where they go (default: here)")
     add(
         "-e",
@@ -43,7 +70,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="OUTPUTS",
         default="c_header,static_library,registration",
         help="with commas between, any of c_source, c_header (h), object (o), static_library, assembly, "
-        "bitcode, llvm_assembly, stmt, stmt_html, python_extension and registration (default: %(default)s)",
+        "bitcode, llvm_assembly, stmt, stmt_html, schedule, python_extension and registration "
+        "(default: %(default)s)",
     )
     add("-r", dest="runtime", metavar="NAME", help="write the default hooks alone, as NAME.o or NAME.a")
     add("-t", dest="timeout", metavar="SECONDS", type=float, default=0, help="give up after this long")
@@ -74,32 +102,102 @@ def _only_generator() -> str:
     return names[0]
 
 
+def _autoscheduler(settings: dict[str, str]) -> AutoschedulerParams:
+    """Takes its settings out of those for the generator."""
+    own = {name: settings.pop(name) for name in list(settings) if name.partition(".")[0] == "autoscheduler"}
+    params = AutoschedulerParams(
+        own.pop("autoscheduler", ""), {name.partition(".")[2]: value for name, value in own.items()}
+    )
+    if params.extra and not params.name:
+        raise HalideError("The autoscheduler has settings, but no name.", "add autoscheduler=auto.")
+    return params
+
+
+def _schedule_beside(options: argparse.Namespace) -> str:
+    """Where the tuner leaves a schedule, unless it is told otherwise."""
+    name = options.generator or _only_generator()
+    return os.path.join(
+        os.path.dirname(source_of(name)), f"{options.file or options.function or name}.schedule.py"
+    )
+
+
+def _saved_schedule(options: argparse.Namespace, target: Target) -> str | None:
+    if options.schedule or not os.path.exists(path := _schedule_beside(options)):
+        return options.schedule or None
+    from ..autoschedule.files import ScheduleFile, holds_schedule
+
+    if not holds_schedule(path):
+        return None
+    if (own := ScheduleFile.read(path).target) != str(target):
+        print(f"note: {path} is for {own}, so it is not used for {target}.", file=sys.stderr)
+        return None
+    return path
+
+
 def _module(options: argparse.Namespace, targets: list[Target], settings: dict[str, str]) -> Module:
-    name, variants = options.generator or _only_generator(), []
+    name, params, variants = options.generator or _only_generator(), _autoscheduler(settings), []
+    for plugin in filter(None, options.plugins.split(",")):
+        load_plugin(plugin)
     for target in targets:
         if target.has_gpu_feature():
             raise HalideError(
                 f"The target {target} names a GPU, and only CPUs are supported.", "drop that feature."
             )
-        pipeline, inputs = instantiate(name, GeneratorContext(target), settings).build_pipeline()
+        saved = None if params.name and not options.schedule else _saved_schedule(options, target)
+        context = GeneratorContext(target, AutoschedulerParams("auto") if saved else params)
+        pipeline, inputs = instantiate(name, context, settings).build_pipeline()
+        if saved:
+            pipeline.load_schedule(saved)
+            options.read.append(saved)
+        elif params.name:
+            pipeline.apply_autoscheduler(target, params)
         variants.append((pipeline._frozen_program(), [*map(declared_parameter, inputs)], target))
     return Module.of(options.function or name, variants)
 
 
-def _make_rule(products: Sequence[str], script: str | None) -> bytes:
+def tune(options: argparse.Namespace) -> None:
+    targets, settings = _settings(options.settings)
+    if len(targets) > 1:
+        raise HalideError(
+            "Only one target can be tuned at a time.", "give each its own file, with --schedule."
+        )
+    name, target = options.generator or _only_generator(), Target(targets[0])
+    params = _autoscheduler(
+        {"autoscheduler": "auto"}
+        | {key: settings.pop(key) for key in list(settings) if key.startswith("autoscheduler")}
+    )
+    pipeline, inputs = instantiate(name, GeneratorContext(target, params), settings).build_pipeline()
+    path = options.schedule or _schedule_beside(options)
+    result = pipeline.autotune(
+        options.seconds,
+        target,
+        **settings_of(params),
+        sizes=options.sizes,
+        file=path,
+        command=options.command,
+        arguments=inputs,
+        name=options.function or name,
+        progress=sys.stderr.isatty(),
+    )
+    print(f"{path}: {result.speedup:.2f}x as fast as at the start, after {result.trials} trials.")
+    if result.was_interrupted:
+        sys.exit(130)
+
+
+def _make_rule(products: Sequence[str], read: Sequence[str | None]) -> bytes:
     """The user's own modules are those that are not installed."""
     installed = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")] + [_PACKAGE]
-    files = [script, *(getattr(module, "__file__", None) for module in list(sys.modules.values()))]
+    files = [*read, *(getattr(module, "__file__", None) for module in list(sys.modules.values()))]
     paths = dict.fromkeys(
         Path(file).absolute() for file in files if isinstance(file, str) and os.path.isfile(file)
     )
     own = [path for path in paths if not any(map(path.is_relative_to, installed))]
-    made, read = (
+    made, needed = (
         [str(path).replace("$", "$$").replace(" ", "\\ ").replace("#", "\\#") for path in group]
         for group in (products, own)
     )
     # A rule for each file that is read keeps make going once that file is gone.
-    return os.fsencode(f"{' '.join(made)}: {' '.join(read)}\n" + "".join(f"{path}:\n" for path in read))
+    return os.fsencode(f"{' '.join(made)}: {' '.join(needed)}\n" + "".join(f"{path}:\n" for path in needed))
 
 
 def _contents(options: argparse.Namespace, script: str | None) -> dict[str, bytes]:
@@ -124,7 +222,11 @@ def _contents(options: argparse.Namespace, script: str | None) -> dict[str, byte
             files |= module.separate_objects(prefix, suffixes)
         files |= module.contents({kind: prefix + ending(kind, targets[-1]) for kind in kinds})
     return files | (
-        {options.depfile: _make_rule([path for path in files if not path.endswith(_FOR_DSP)], script)}
+        {
+            options.depfile: _make_rule(
+                [path for path in files if not path.endswith(_FOR_DSP)], [script, *options.read]
+            )
+        }
         if options.depfile
         else {}
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextvars import ContextVar, Token
 
 from ..errors import HalideError
-from ..lang.autoscheduling import AutoschedulerParams
+from ..lang.results import AutoschedulerParams
 from ..target import Target
 
 

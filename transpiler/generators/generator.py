@@ -8,7 +8,6 @@ from typing import Any
 
 from ..errors import HalideError
 from ..ir import build
-from ..lang.autoscheduling import AutoschedulerParams
 from ..lang.buffer import Buffer
 from ..lang.calls import parameter_of
 from ..lang.expr import Expr, ExprLike, beside, wrap
@@ -16,6 +15,7 @@ from ..lang.func import Func
 from ..lang.parameter import Parameter
 from ..lang.params import ImageParam, Param
 from ..lang.pipeline import Pipeline, requirement
+from ..lang.results import AutoschedulerParams
 from ..lang.running import Callable
 from ..lang.types import Type, value_type
 from ..program.function import Requirement
@@ -217,6 +217,8 @@ class Generator:
     def compile_to_callable(self) -> Callable:
         """A function of the inputs and then the output buffers."""
         pipeline, inputs = self.build_pipeline()
+        if self.using_autoscheduler():
+            pipeline.apply_autoscheduler(self.target(), self.autoscheduler())
         return pipeline.compile_to_callable(inputs, self.target())
 
     @classmethod

@@ -7,7 +7,7 @@ from collections.abc import Callable as Function
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..errors import HalideError
+from ..errors import HalideError, user_location
 from ..lang.running import Callable
 from ..target import Target
 from .context import GeneratorContext
@@ -17,6 +17,7 @@ from .generator import Generator
 class _Entry(NamedTuple):
     cls: type[Generator]
     settings: Mapping[str, Any]  # those that an alias fixes
+    file: str
 
 
 _entries: dict[str, _Entry] = {}
@@ -53,7 +54,10 @@ def generator(name: Any = "") -> Any:
             if issubclass(cls, Generator)
             else type(cls.__name__, (cls, Generator), body | {"__init__": start})
         )
-        _register(name if name and not isinstance(name, type) else cls.__name__, _Entry(made, {}))
+        _register(
+            name if name and not isinstance(name, type) else cls.__name__,
+            _Entry(made, {}, user_location().file),
+        )
         return made
 
     return decorate(name) if isinstance(name, type) else decorate
@@ -70,7 +74,7 @@ def alias(**aliases: Mapping[str, Any]) -> Function[[type], type]:
                 raise HalideError(
                     f"The alias {name} needs a dict.", f'write it as in {name}={{"radius": 2}}.'
                 )
-            _register(name, _Entry(cls, dict(settings)))
+            _register(name, _Entry(cls, dict(settings), user_location().file))
         return cls
 
     return decorate
@@ -78,6 +82,11 @@ def alias(**aliases: Mapping[str, Any]) -> Function[[type], type]:
 
 def registered_names() -> list[str]:
     return list(_entries)
+
+
+def source_of(name: str) -> str:
+    """The file that defines the generator."""
+    return _entries[name].file if name in _entries else ""
 
 
 def instantiate(name: str, context: GeneratorContext, settings: Mapping[str, Any]) -> Generator:

@@ -5,16 +5,20 @@ from __future__ import annotations
 import importlib
 import operator
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ..errors import HalideError
+from ..files import file_name
 from ..native.process import thread_count
 from ..program.fingerprint import Fingerprint
 from ..program.parameter import BufferParameter, Parameter
 from ..program.pipeline import Program
 from ..target import Target, get_host_target
+from .module import function_name
+from .params import declared_parameter
+from .results import AutoschedulerParams, AutoSchedulerResults
 
 if TYPE_CHECKING:
     from .func import Func
@@ -25,32 +29,21 @@ _AUTOSCHEDULERS = ("auto", "Adams2019", "Mullapudi2016", "Li2018", "Anderson2021
 _USUAL_THREADS = 4  # on another machine
 
 
-class AutoschedulerParams:
-    """The name of an autoscheduler, empty for none, and its settings."""
-
-    def __init__(self, name: str = "", extra: Mapping[str, object] | None = None) -> None:
-        self.name = name
-        self.extra = {key: str(value) for key, value in (extra or {}).items()}
-
-    def __repr__(self) -> str:
-        return f"<transpiler.AutoschedulerParams {self.name!r} {self.extra}>"
-
-
-@dataclass
-class AutoSchedulerResults:
-    """`schedule_source` is Python. `featurization` is always empty."""
-
-    target: Target = field(default_factory=Target)
-    autoscheduler_params: AutoschedulerParams = field(default_factory=AutoschedulerParams)
-    schedule_source: str = ""
-    featurization: list[int] = field(default_factory=list)
-
-
 class ScheduleSource(str):
     """Python that schedules the Func or Pipeline named `pipeline`. It shows as it prints."""
 
     def __repr__(self) -> str:
         return str(self)
+
+
+class Tuning(NamedTuple):
+    """`speedup` is over the schedule that the search began with. A rejected trial failed or differed."""
+
+    source: ScheduleSource
+    speedup: float
+    trials: int
+    rejected: int
+    was_interrupted: bool
 
 
 def load_plugin(lib_name: str) -> None:
@@ -164,16 +157,54 @@ class Autoscheduling:
     ) -> ScheduleSource:
         """Schedules whatever has no schedule yet, and returns that as Python.
 
-        `scratch_budget` is in bytes. `sizes` are the output's usual ones. `reassociate` lets sums and products
-        of floats be taken in another order, which changes how they round.
+        `scratch_budget` is in bytes. `sizes` are the output's usual ones. `reassociate` lets sums and
+        products of floats be taken in another order, which changes how they round.
         """
-        automatic, options = (
-            _implementation("automatic"),
+        options = self._options(target, threads, scratch_budget, sizes, reassociate)
+        return ScheduleSource(_implementation("automatic").auto_schedule(self._program(), options))
+
+    def autotune(
+        self,
+        seconds: float = 60,
+        target: Target | str | None = None,
+        threads: int | None = None,
+        scratch_budget: int | None = None,
+        *,
+        sizes: Sequence[int] | None = None,
+        reassociate: bool = False,
+        file: Any = None,
+        command: str | Sequence[str] = (),
+        arguments: Sequence[Any] | None = None,
+        name: str = "pipeline",
+        progress: bool = True,
+    ) -> Tuning:
+        """As `auto_schedule`, after measuring variants of that schedule for this long.
+
+        The best so far is kept in `file`, from which a later call goes on. `command` is given a folder with
+        NAME.c and NAME.h, whose function takes `arguments`, and prints the time that that takes on a board.
+        """
+        options, tuner = (
             self._options(target, threads, scratch_budget, sizes, reassociate),
+            _implementation("tuner"),
         )
-        source = automatic.Scheduler(self._program(), options).propose({}).source
-        automatic.run_script(source, self._program())
-        return ScheduleSource(source)
+        if not isinstance(seconds, (int, float)) or not 0 <= seconds < 1e9:
+            raise HalideError(f"The time to tune for is {seconds!r:.60}.", "give a number of seconds.")
+        used = [p for p in self._inputs() if not getattr(p, "is_literal", False)]
+        used.sort(key=lambda p: (not isinstance(p, BufferParameter), p.name))
+        inputs = used if arguments is None else [*map(declared_parameter, arguments)]
+        try:
+            words = shlex.split(command) if isinstance(command, str) else [*map(os.fspath, command)]
+        except (ValueError, TypeError) as error:
+            raise HalideError(f"The command cannot be read: {error}.", "quote it as for a shell.") from None
+        search = tuner.Search(
+            seconds, None if file is None else file_name(file), words, progress, function_name(name), inputs
+        )
+        result: Tuning = tuner.Tuner(self._program(), options, search).tune()
+        return result
+
+    def load_schedule(self, file: Any) -> None:
+        """Applies a NAME.schedule.py. It is Python, and is run."""
+        _implementation("files").ScheduleFile.read(file_name(file)).apply(self._frozen_program())
 
 
 def _implementation(name: str) -> Any:

@@ -81,7 +81,7 @@ def _allocate(parameter: BufferParameter, mins: tuple[int, ...], extents: Sequen
     return Buffer.wrap(np.ndarray(extents[::-1], memory.dtype, memory, 0, steps[::-1]), dtype, mins)
 
 
-def _allocate_box(parameter: BufferParameter, box: Box) -> Buffer:
+def allocate_box(parameter: BufferParameter, box: Box) -> Buffer:
     return _allocate(parameter, tuple(least for least, _ in box), [extent for _, extent in box])
 
 
@@ -176,7 +176,7 @@ class Compiling(AheadOfTime, Autoscheduling):
         boxes = _settled(runner, guesses + outputs, runner.bound_scalars())
         for parameter, box in zip(runner.images, boxes, strict=False):
             if parameter.buffer is None:
-                parameter.buffer = _allocate_box(parameter, box)
+                parameter.buffer = allocate_box(parameter, box)
                 parameter.buffer.fill(0)
 
     def explain(self, target: Target | str | None = None) -> Explanation:
@@ -272,6 +272,6 @@ def _realize_larger(runner: Runner, inputs: list[Any], scalars: bytes, box: Box)
     )
     if not covers or all(b == box for b in boxes):
         return []
-    buffers = [_allocate_box(*pair) for pair in zip(outputs, boxes, strict=True)]
+    buffers = [allocate_box(*pair) for pair in zip(outputs, boxes, strict=True)]
     runner.run(inputs + buffers, scalars)
     return [buffer.cropped(box) for buffer in buffers]

@@ -17,6 +17,7 @@ from ..program.parameter import Parameter
 from ..program.pipeline import Program
 from ..target import Target, TargetArch, TargetFeature, TargetOS
 from .buffer import Buffer
+from .results import AutoSchedulerResults
 from .spelling import member
 
 if TYPE_CHECKING:
@@ -37,8 +38,9 @@ _ENDINGS = {
     **{"c_source": ".c", "c_header": ".h", "object": ".o", "static_library": ".a", "assembly": ".s"},
     **{"bitcode": ".bc", "llvm_assembly": ".ll", "stmt": ".stmt", "stmt_html": ".stmt.html"},
     **{"conceptual_stmt": ".conceptual.stmt", "conceptual_stmt_html": ".conceptual.stmt.html"},
-    **{"python_extension": ".py.cpp", "registration": ".registration.cpp"},
+    **{"python_extension": ".py.cpp", "registration": ".registration.cpp", "schedule": ".schedule.py"},
 }
+NO_SCHEDULE = "# No autoscheduler was run on this pipeline.\n"
 _SHARED_FEATURES = (TargetFeature.UserContext, TargetFeature.Debug, TargetFeature.SoftFloatABI)
 
 
@@ -56,6 +58,7 @@ def output_kind(name: str) -> str:
     kind = {
         "o": "object",
         "h": "c_header",
+        "c": "c_source",
         "cpp": "c_source",
         "html": "stmt_html",
         "py.c": "python_extension",
@@ -119,6 +122,7 @@ class Module:
         self._name, self._target = function_name(name), Target(target)
         self._exports: list[Export] = []
         self._submodules: list[Module] = []
+        self._scheduled = AutoSchedulerResults(self._target)
 
     @staticmethod
     def of(name: str, variants: Sequence[Variant]) -> Module:
@@ -135,6 +139,7 @@ class Module:
                 "build for each target apart, under its own function name.",
             )
         module = Module(name, targets[-1])
+        module._scheduled.schedule_source = variants[0][0].outputs[0].schedule_file
         module._exports.append(with_deep_stack(lambda: _export(name, variants)))
         return module
 
@@ -143,6 +148,13 @@ class Module:
 
     def target(self) -> Target:
         return Target(self._target)
+
+    def get_auto_scheduler_results(self) -> AutoSchedulerResults:
+        """Its `schedule_source` is what the output `schedule` writes."""
+        return self._scheduled
+
+    def set_auto_scheduler_results(self, results: AutoSchedulerResults) -> None:
+        self._scheduled = results
 
     def append(self, module: Module) -> None:
         """Its functions are written into this module's files too."""
@@ -181,7 +193,11 @@ class Module:
         from ..native.products import Products
 
         products = Products(self._name, self.resolve_submodules()._exports, self._target)
-        files = {path: getattr(products, output_kind(kind))() for kind, path in kinds.items()}
+        schedule = (self._scheduled.schedule_source or NO_SCHEDULE).encode()
+        files = {
+            path: schedule if kind == "schedule" else getattr(products, output_kind(kind))()
+            for kind, path in kinds.items()
+        }
         code = {output_kind(kind): path for kind, path in kinds.items()}
         host = code.get("c_source") or code.get("static_library") or code.get("object")
         return self._with_dsp_files(files, host) if host else files

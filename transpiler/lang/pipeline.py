@@ -11,11 +11,12 @@ from ..program.directives import require_invariant
 from ..program.function import Requirement
 from ..program.pipeline import Program
 from ..target import Target
-from .autoscheduling import AutoschedulerParams, AutoSchedulerResults, apply_autoscheduler
+from .autoscheduling import apply_autoscheduler
 from .compiling import Compiling
 from .effects import spaced_message
 from .expr import ExprLike, as_condition
 from .func import Func
+from .results import AutoschedulerParams, AutoSchedulerResults
 from .spelling import as_list
 from .stage import function_of
 

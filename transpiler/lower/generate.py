@@ -359,9 +359,8 @@ class Generator:
 def _named_scope(instance: Instance) -> Scope | None:
     """The one that `hexagon` names."""
     placed = instance.body.definition.schedule.offloaded if instance.body else None
-    return placed and level_scope(
-        instance, Level(instance.realization.producer.function, placed.level.variable)
-    )
+    function = instance.realization.producer.function
+    return level_scope(instance, Level(function, placed.level.variable)) if placed else None
 
 
 def _alignment(instance: Instance, loop: PlannedLoop, leader: PlannedLoop) -> Node:

@@ -133,6 +133,7 @@ class Function:
     stands_for: Function | BufferParameter | None = None  # what it wraps or is a clone of
     requirements: list[Requirement] = field(default_factory=list)  # of any pipeline that it is part of
     made_by: str = field(default="", compare=False)  # the call that stands for its definition, if any
+    schedule_file: str = field(default="", compare=False)  # the text of its pipeline's automatic schedule
     frozen: bool = field(default=False, compare=False)
     location: Location = field(default_factory=user_location, compare=False)
 
