@@ -89,9 +89,8 @@ def main(argv: list[str] | None = None) -> int:
         for label, names in GROUPS.items():
             if own := {name: ratios[name][kind] for name in names if kind in ratios.get(name, ())}:
                 worst, mean = min(own, key=own.__getitem__), geometric_mean(own.values())
-                print(
-                    f"{kind}, {label}: geometric mean {mean:.2f}x over {len(own)}, worst {own[worst]:.2f}x ({worst})"
-                )
+                print(f"{kind}, {label}: geometric mean {mean:.2f}x over {len(own)}", end=", ")
+                print(f"worst {own[worst]:.2f}x ({worst})")
     return int(failed)
 
 

@@ -10,10 +10,11 @@ from ..lower.graph import Producer, StageBody
 from .machine import Machine
 from .plan import Choices, Func, Group, Place, Range, Use, extent, points
 from .regions import Regions
-from .shapes import LATER_ROW, ROW, STRIP, Shapes, is_elementwise, lane_dimension
+from .shapes import LATER_ROW, ROW, STRIP, Shapes, is_across, is_elementwise, lane_dimension
 from .survey import Survey, arithmetic, element_bits, has_own_loops, slope, step_of
 
-_ROW_OVERHEAD, _LAUNCH_OVERHEAD = 30, 1500  # for starting a stage's loops
+_ROW_OVERHEAD, _STAGE_OVERHEAD, _LAUNCH_OVERHEAD = 5, 25, 1500
+_TURNING_GAIN = 0.7  # for each element that is read by squares instead of lane by lane
 _MOST_INLINE_SITES = 100
 
 
@@ -117,9 +118,10 @@ class Planner:
             row = extent(region[along]) if lane and along is not None else 1
             # A row that is shorter than a vector takes as long as a whole one.
             waste = max(self._machine.lanes(func.producer.dtypes[0], 32) / max(row, 1), 1)
+            waste = 1 if points(spans[len(body.pure) :]) > _MOST_INLINE_SITES and len(region) == 1 else waste
             total += points(spans) * self._work(body, lane).total * waste
         rows = points(span for d, span in enumerate(region) if d != along)
-        return total + _ROW_OVERHEAD * rows * len(func.producer.stages)
+        return total + (_STAGE_OVERHEAD + _ROW_OVERHEAD * rows) * len(func.producer.stages)
 
     def _inline_cycles(self, func: Func, uses: list[Use]) -> float:
         total, producer = 0.0, func.producer
@@ -141,7 +143,13 @@ class Planner:
         producer = func.producer
         if len(producer.stages) == 1:
             return len(uses) <= _MOST_INLINE_SITES
-        # Otherwise a whole box of it would be computed at each point.
+        # A long reduction that shares no lanes with its consumer is better off with loops of its own.
+        terms = sum(points(self.regions.reductions[r] for r in body.reductions) for body in producer.stages)
+        if terms > _MOST_INLINE_SITES and not all(
+            any(use.stage.lane in x.free for x in use.site) for use in uses
+        ):
+            return False
+        # If it is read at several places, a whole box of it is computed at each point.
         places = {(use.stage, tuple(x for x in use.site if not x.is_const)) for use in uses}
         is_once = len(places) == len({use.stage for use in uses})
         return is_once and all(is_elementwise(producer, body) for body in producer.stages)
@@ -178,6 +186,11 @@ class Planner:
             return times * (self._cycles(func, region) + moving) + reading
 
         costs[Place.ROOT] = stored(func.region, 1, func.region) + _LAUNCH_OVERHEAD
+        if producer.rank == 2 and len(producer.stages) == 1 and machine.isa:
+            [body] = producer.stages
+            sites = {call.args for calls in body.reads.values() for call in calls}
+            turned = sum(is_across(site, body.pure[0], body.pure[1]) for site in sites)
+            costs[Place.ROOT] -= _TURNING_GAIN * turned * points(func.region)
         groups = {use.stage.group for use in uses}
         group = groups.pop() if len(groups) == 1 else None
         if group is None or any(dim.extent or dim.modulus for dim in producer.function.schedule.dims):

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
 from ..ir import index, op
-from ..ir.node import Variable
+from ..ir.node import Node, Variable
 from ..ir.traverse import find
 from ..lower.graph import Producer, Source, StageBody
 from ..program.directives import StageEditor
@@ -33,6 +36,13 @@ def is_elementwise(producer: Producer, body: StageBody) -> bool:
     """Whether each element's updates involve no other element."""
     own = tuple(body.pure.get(d) for d in range(producer.rank))
     return None not in own and all(call.args == own for call in body.reads.get(producer, ()))
+
+
+def is_across(site: Sequence[Node], lane: Variable, row: Variable) -> bool:
+    """Whether the lanes run down an array's columns, and the rows along its rows."""
+    parts = [[index.separate(x, variable) for variable in (lane, row)] for x in site]
+    scales = [[part and part[0] for part in pair] for pair in parts]
+    return scales == [[0, 1], [1, 0], *[[0, 0]] * (len(site) - 2)]
 
 
 class Shapes:
@@ -142,6 +152,11 @@ class Shapes:
             lane = None
         values = widths(body)
         narrowest, widest = (pick((bits for _, bits in values), default=32) for pick in (min, max))
+        # Whole registers of channels are the cheapest to shuffle, unless the values are floats.
+        is_shuffled = (
+            stage.channels and func.lane_dimension and not any(node.type.is_float for node, _ in values)
+        )
+        widest = narrowest if is_shuffled else widest
         lanes = min(
             (
                 machine.lanes(node.type, max(narrowest, widest // 2))
@@ -150,11 +165,13 @@ class Shapes:
             ),
             default=1,
         )
-        if lane is None or lanes == 1:
+        most = _floor_power(extent((stage.parts.get(ROW) or box)[lane])) if lane else 0
+        if lane is None or lanes == 1 or most < FEW:
             stage.lane, stage.factors_lanes = lane if lane in body.pure.values() else None, False
             return
-        most = _floor_power(extent((stage.parts.get(ROW) or box)[lane]))
-        options = [n for n in (lanes // 2, lanes, lanes * 2) if FEW <= n <= most] or [max(most, FEW)]
+        # Each step of a scan waits for the last, so two vectors go side by side.
+        lanes *= 1 + any(not x.free.isdisjoint(body.reductions) for x in written)
+        options = [n for n in (lanes // 2, lanes, lanes * 2) if FEW <= n <= most] or [most]
         stage.lane = lane
         stage.lanes = (
             self._choices.pick(f"{key} lanes", max(min(lanes, most), FEW), options)
@@ -170,24 +187,22 @@ class Shapes:
         row = long[-1] if long else None
         cycles = stage.count * (arithmetic(body, machine, stage.lane) + 0.05)
         is_parallel = machine.threads > 1 and (cycles > _LEAST_SHARED_CYCLES or not stage.fixed >= box.keys())
+        across = extent(box[stage.lane]) if stage.lane and stage.lane in body.pure.values() else 0
         is_factored, terms = False, points(box[r] for r in body.reductions)
         if (row is None or extent(box[row]) < enough) and terms > max(
             _LONG_REDUCTION, points(stage.func.region) / 8
         ):
             bands = [r for r in body.reductions if extent(box[r]) >= enough]
-            is_whole = stage.lane not in body.pure.values() or extent(box[stage.lane]) <= 4096
-            if bands and is_whole and not self._tile and self._may_reorder(stage):
+            if bands and across <= 4096 and not self._tile and self._may_reorder(stage):
                 row, is_factored = bands[-1], is_parallel and stage.count > 1 << 15
                 is_parallel = is_factored
         count = extent(box[row]) if row else 0
-        across = extent(box[stage.lane]) if stage.lane in body.pure.values() and stage.lane else 0
         strip, tile = 1, self._tile if across > self._tile or stage.lane not in stage.fixed else 0
         if row is not None:
             # A row of a one-dimensional reduction is a single term.
             longest = 32 if stage.count // max(count, 1) >= 64 else 8192
-            strip = (
-                min(_floor_power(count / (2 * machine.threads)), longest) if is_parallel else max(count, 1)
-            )
+            strips = machine.threads * math.ceil(count / machine.threads / longest)
+            strip = max(math.ceil(count / strips) if is_parallel and count else count, 1)
         if is_parallel and not is_factored and count < machine.threads * 2 and across:
             tile = tile or min(max(_floor_power(across / enough), 4 * stage.lanes), 8192)
         elif is_parallel and row is not None:
@@ -324,13 +339,6 @@ class Shapes:
                 ):
                     continue
                 others = [other for other in uses if other.reader is use.reader]
-                slopes = [(slope(x, stage.lane), slope(x, group.row)) for x in use.site]
-                is_across = slopes[:2] == [(0, 1), (1, 0)] and not any(
-                    any(pair) or None in pair for pair in slopes[2:]
-                )
-                is_across &= all(
-                    x.op in (op.VAR, op.LINEAR) and all(a.op == op.VAR for a in x.args) for x in use.site[:2]
-                )
                 is_direct = source in (
                     c.value[0] for b in use.reader.stages for c in find(b.expressions(), op.CALL)
                 )
@@ -339,7 +347,7 @@ class Shapes:
                 )
                 is_plain = stage.lanes > 1 and not stage.channels and not stage.body.stage
                 if (
-                    is_across
+                    is_across(use.site, stage.lane, group.row)
                     and is_direct
                     and is_single
                     and is_plain

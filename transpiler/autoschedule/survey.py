@@ -184,15 +184,25 @@ def step_of(source: Source, site: Sequence[Node], lane: Variable | None) -> floa
     return each * (stride.value or 1 if stride.is_const else 3) if is_interleaved else None
 
 
+def _is_boundary_test(node: Node) -> bool:
+    """The interior of a loop is free of these."""
+    while node.op in (op.AND, op.OR, op.NOT):
+        node = node.args[0]
+    return node.op in op.COMPARISONS and node.args[0].type is INDEX
+
+
 def arithmetic(body: StageBody, machine: Machine, lane: Variable | None) -> float:
     """The cost of one point, without its loads."""
     roots = [node for write in body.writes for node in (*write.site, write.value)]
-    nodes = postorder([*roots, body.data_condition], lambda node: lane is None or lane in node.free)
-    return sum(
-        machine.operation(node)
-        for node in nodes
-        if node.args and node.op != op.CALL and node.type is not INDEX
+    nodes = postorder(
+        [*roots, body.data_condition], lambda n: (lane is None or lane in n.free) and not _is_boundary_test(n)
     )
+    work = (
+        n
+        for n in nodes
+        if n.args and n.type is not INDEX and n.op != op.CALL and (n.op != op.SELECT or n.value is None)
+    )
+    return sum(map(machine.operation, work))
 
 
 def widths(body: StageBody) -> list[tuple[Node, int]]:
