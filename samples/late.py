@@ -44,7 +44,7 @@ def build_guided_filter(hl: Language, target: Target) -> Built:
 
     def mean(source: Func) -> Expr:
         rows = func(f"{source.name()}_rows", sum(source[x + d, y] for d in range(-2, 3)))
-        return sum(rows[x, y + d] for d in range(-2, 3)) * 0.04
+        return sum(rows[x, y + d] for d in range(-2, 3)) * hl.f32(0.04)
 
     light = func("light", hl.f32(hl.BoundaryConditions.repeat_edge(image)[x, y]))
     average = func("average", mean(light))

@@ -52,21 +52,29 @@ class Planner:
         """It includes each Func that only this stage reads, and at one place: that will be inlined."""
         cycles, loads, count = arithmetic(body, self._machine, lane), 0.0, 0
         for source, calls in body.reads.items():
-            for site in dict.fromkeys(call.args for call in calls):
+            for site in (
+                dict.fromkeys(call.args for call in calls)
+                if body not in getattr(source, "stages", ())
+                else ()
+            ):
                 step = step_of(source, site, lane)
-                if (
-                    isinstance(source, Producer)
-                    and len(source.stages) == 1
-                    and self._survey.readers[source] == 1
-                    and step
-                ):
-                    [inner] = source.stages
+                if isinstance(source, Producer) and self._is_absorbed(source) and step:
                     along = next(d for d, x in enumerate(site) if lane in x.free)
-                    more = self._work(inner, inner.pure[along])
-                    cycles, loads, count = cycles + more.arithmetic, loads + more.loads, count + more.reads
+                    for inner in source.stages:
+                        more = self._work(inner, inner.pure[along])
+                        terms = points(self.regions.reductions[r] for r in inner.reductions)
+                        cycles, loads = cycles + terms * more.arithmetic, loads + terms * more.loads
+                        count += terms * more.reads
                 else:
                     loads, count = loads + self._machine.load(element_bits(source), step), count + (step != 0)
         return _Work(cycles, loads, count)
+
+    def _is_absorbed(self, producer: Producer) -> bool:
+        return (
+            self._survey.readers[producer] == 1
+            and bool(producer.stages)
+            and all(is_elementwise(producer, body) for body in producer.stages)
+        )
 
     def _region(self, func: Func, uses: list[Use]) -> None:
         producer, regions = func.producer, self.regions

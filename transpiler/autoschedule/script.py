@@ -54,9 +54,8 @@ class _Words:
             listed: list[object] = [*self._survey.functions] if is_func else [*self._inputs]
             is_named = self._counts[source.name] == 1 and not is_made_up(source.name)
             key = quoted(source.name) if is_named else listed.index(source)
-            word = self._known[source] = self.fresh(
-                source.name if is_named else f"{source.name.rstrip('0123456789')}{key}"
-            )
+            stem = source.name.rstrip("0123456789") if is_made_up(source.name) else source.name
+            word = self._known[source] = self.fresh(source.name if is_named else f"{stem}_{key}")
             self.lookups.append(f"{word} = pipeline.get_{'func' if is_func else 'input'}({key})")
         return self._known[source]
 
@@ -170,7 +169,10 @@ class Script:
         return calls
 
     def _func(self, func: Func) -> None:
-        word, placement = self._words.of(func.producer.function), self._placement(func)
+        placement = self._placement(func)
+        if not placement and not any(stage.is_free for stage in func.stages):
+            return
+        word = self._words.of(func.producer.function)
         for stage in func.stages:
             if stage.is_free:
                 loops = _Loops(self._words, stage)
@@ -272,7 +274,7 @@ class Script:
         if block:
             self._mark_block(loops, terms, columns, [rows], block.lanes, block.columns)
         else:
-            loops.calls += [f"unroll({new('yi')})"] * (group.unrolled_rows > 1)
+            loops.calls += [f"unroll({new('yi')})"] if group.unrolled_rows > 1 else []
             self._mark(stage, loops)
         self._levels[group] = word, level, new("tile") if group.tile else new("strip") if is_split else ""
 

@@ -152,6 +152,7 @@ class Shapes:
             lane = None
         values = widths(body)
         narrowest, widest = (pick((bits for _, bits in values), default=32) for pick in (min, max))
+        narrowest = min(narrowest, self._survey.narrowest[func.producer]) if widest <= 16 else narrowest
         # Whole registers of channels are the cheapest to shuffle, unless the values are floats.
         is_shuffled = (
             stage.channels and func.lane_dimension and not any(node.type.is_float for node, _ in values)

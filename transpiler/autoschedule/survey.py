@@ -95,8 +95,14 @@ class Survey:
             for producer in self.producers
             for body in producer.bodies()
             for source, calls in body.reads.items()
-            for _ in {call.args for call in calls}
+            for _ in {call.args for call in calls if source is not producer}
         )
+        self.narrowest: dict[
+            Source, int
+        ] = {}  # the fewest bits among its values and those that it comes from
+        for producer in self.producers:
+            read = (self.narrowest.get(source) or element_bits(source) for source in producer.sources())
+            self.narrowest[producer] = min(element_bits(producer), *read, 64)
 
     def needs_storage(self, function: Function) -> bool:
         """Whether the program cannot be compiled with it inline."""

@@ -19,7 +19,7 @@ class AutoschedulerParams:
         return f"<transpiler.AutoschedulerParams {self.name!r} {self.extra}>"
 
 
-@dataclass
+@dataclass(slots=True)
 class AutoSchedulerResults:
     """`schedule_source` is Python. `featurization` is always empty."""
 

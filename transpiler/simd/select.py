@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
-from ..ir.stmt import Assign, Body
+from ..ir.stmt import Assign, Body, Let
 from ..ir.traverse import postorder
 from ..ir.types import BOOL, F32, F64, I32, INDEX, DType, dtype, narrowest_integer
 from ..lower.naming import describe
@@ -39,6 +39,7 @@ MathCall = Callable[[str, DType, bool, int], Callable[..., Node]]
 
 
 _GATHERS = (TABLE_LOAD, PLANE_LOAD, GATHER)
+_LONG_SUM, _PART_OF_SUM = 32, 8  # in terms
 _SUMS = {
     PAIR_SUM: pair_sum,
     WEIGHTED_SUM: weighted_sum,
@@ -62,6 +63,8 @@ class Selector:
         self.fallbacks: dict[str, None] = {}  # what goes lane by lane, and why
         self._varying, self._math = patterns.varying, math
         self._known: dict[tuple[Node, int], Registers] = {}
+        self._terms: dict[Node, int] = {}
+        self._has_long_sum = False
         self._spans: dict[tuple[Node, Node], tuple[int, int]] = {}
         self._gathers = Gathers(self, [])
 
@@ -72,6 +75,9 @@ class Selector:
         """Starts on expressions that are all evaluated before anything is stored."""
         nodes = postorder(roots, self.varies)
         self._known, self._spans = {}, {}
+        self._has_long_sum = sum(node.op == op.ADD for node in nodes) >= _LONG_SUM * len(
+            {n for n in roots if n.type is not INDEX}
+        )
         self._gathers = Gathers(self, [node for node in nodes if node.op in _GATHERS])
         for node in nodes:
             if node.op == op.LOAD and (pattern := self.patterns(node.args[1])):
@@ -83,8 +89,20 @@ class Selector:
         key = (node, mask_bits if node.type is BOOL else 0)
         if key not in self._known:
             found = self._mask(node, mask_bits) if node.type is BOOL else self._values(node)
+            if len(found) > 1 and self._has_long_sum and self._ends_part_of_sum(node):
+                held = [Variable(describe(node), register.type) for register in found]
+                self.statements += map(Let, held, found)
+                found = [*held]
             self._known[key] = [register.called(describe(node)) for register in found] if node.args else found
         return self._known[key]
+
+    def _ends_part_of_sum(self, node: Node) -> bool:
+        """All its registers are finished before more terms are begun, which would otherwise all be held."""
+        if node.op != op.ADD or not node.type.is_integer or not self.varies(node):
+            return False
+        terms = sum(self._terms.get(arg, 1) for arg in node.args)
+        self._terms[node] = terms if terms < _PART_OF_SUM else 1
+        return terms >= _PART_OF_SUM
 
     def bind(self, lanes: DType, registers: Registers, bounds: tuple[int, int] | None = None) -> Variable:
         """A variable by which a scalar expression can refer to these registers."""

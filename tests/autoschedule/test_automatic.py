@@ -1,0 +1,178 @@
+import itertools
+import re
+import time
+
+import numpy as np
+import pytest
+
+import transpiler as hl
+from samples import unscheduled
+from samples.late import PIPELINES
+from tests.support import AARCH64, AVX2, HVX, command
+
+FIRMWARE = "arm-32-noos-no_neon"
+x, y, c = hl.vars("x y c")
+
+
+def c_text(output, arguments, target):
+    return output.compile_to_module(arguments, "f", hl.Target(target)).contents({"c": ""})[""].decode()
+
+
+def chain(length, name="stage"):
+    image = hl.ImageParam(hl.Float(32), 2, "image")
+    funcs = [hl.BoundaryConditions.repeat_edge(image)]
+    for i in range(length):
+        before = funcs[-1]
+        funcs.append(hl.Func(f"{name}{i}"))
+        funcs[-1][x, y] = (before[x - 1, y - 1] + before[x, y] + before[x + 1, y + 1]) * 0.25
+    return funcs, image
+
+
+def chained(pixels, length):
+    values = np.pad(pixels, length, "edge")
+    for _ in range(length):
+        values = (values[:-2, :-2] + values[1:-1, 1:-1] + values[2:, 2:]) * np.float32(0.25)
+    return values
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_a_sample_keeps_its_result_at_other_sizes(name):
+    sample, target = PIPELINES[name], hl.get_host_target()
+    output, arguments = unscheduled.build(sample, hl, target, 1920, 1080)
+    output.auto_schedule()
+    ours, reference = (
+        output.compile_to_callable(arguments),
+        sample.compile(hl) if name != "guided_filter" else None,
+    )
+    for size in ((131, 97), (2, 3)):
+        actual, expected = sample.new_output(*size), sample.new_output(*size)
+        ours(*sample.inputs(*size), actual)
+        if reference is None:  # Wholly inline, it is too large to compile quickly.
+            other, listed = unscheduled.build(sample, hl, target, 8, 8)
+            other.auto_schedule("x86-64-linux", 1)
+            reference = other.compile_to_callable(listed)
+        reference(*sample.inputs(*size), expected)
+        assert sample.mismatch(actual, expected) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "target"), [*zip(PIPELINES, itertools.cycle([AVX2, AARCH64, HVX, FIRMWARE]))]
+)
+def test_the_printed_schedule_gives_the_same_c(name, target):
+    (first, arguments), (second, others) = (
+        unscheduled.build(PIPELINES[name], hl, hl.Target(AVX2), 640, 480) for _ in range(2)
+    )
+    exec(first.auto_schedule(target), {"hl": hl, "pipeline": second})
+    texts = (c_text(first, arguments, target), c_text(second, others, target))
+    assert len({re.sub(r"\b[fvr]\d+", "", text) for text in texts}) == 1
+
+
+def test_it_is_the_same_in_every_process(run_python):
+    program = """
+        from samples import unscheduled, registry
+        output, _ = unscheduled.build(registry.SAMPLES["local_laplacian"], hl, hl.Target("host"), 800, 600)
+        print(output.auto_schedule("arm-64-linux"))
+    """
+    assert run_python(program, PYTHONHASHSEED=1) == run_python(program, PYTHONHASHSEED=2)
+
+
+def test_a_long_chain_is_scheduled_quickly_and_rightly(rng):
+    funcs, image = chain(30)
+    start = time.process_time()
+    source = funcs[-1].auto_schedule()
+    assert time.process_time() - start < 3
+    assert "store_at" in source and "parallel" in source
+    image.set(pixels := rng.random((40, 70), np.float32))
+    np.testing.assert_allclose(np.asarray(funcs[-1].realize([70, 40])), chained(pixels, 30), 1e-5)
+
+
+def test_what_the_user_scheduled_is_kept(rng):
+    funcs, image = chain(6)
+    funcs[1].compute_inline()
+    funcs[2].compute_root()
+    funcs[4].compute_at(funcs[6], y).vectorize(x, 4)
+    source = funcs[-1].auto_schedule()
+    assert not re.search("stage[0345]", source) and "stage1.split" in source
+    image.set(pixels := rng.random((9, 33), np.float32))
+    np.testing.assert_allclose(np.asarray(funcs[-1].realize([33, 9])), chained(pixels, 6), 1e-5)
+    assert funcs[-1].auto_schedule().strip() == ""
+
+
+def test_names_stay_text(rng):
+    funcs, image = chain(3, name='import os; "\n*/ é')
+    funcs[-1].auto_schedule()
+    image.set(pixels := rng.random((5, 9), np.float32))
+    np.testing.assert_allclose(np.asarray(funcs[-1].realize([9, 5])), chained(pixels, 3), 1e-5)
+
+
+def test_float_sums_are_reordered_only_when_asked(rng):
+    def total():
+        f, r = hl.Func("total"), hl.RDom(image)
+        f[()] += image[r.x, r.y]
+        return f
+
+    image = hl.Buffer(rng.random((1500, 2000), np.float32))
+    exact, plain, loose = total(), total(), total()
+    assert "rfactor" not in plain.auto_schedule(threads=2) and "rfactor" in loose.auto_schedule(
+        threads=2, reassociate=True
+    )
+    assert plain.realize()[()] == exact.realize()[()] == pytest.approx(loose.realize()[()], 1e-2)
+
+
+def test_interleaved_channels_of_no_declared_number(rng):
+    image, f = hl.ImageParam(hl.UInt(8), 3, "image"), hl.Func("f")
+    f[c, x, y] = hl.select(c == 0, image[c, x, y], 255 - image[c, x, y])
+    assert "specialize" in f.auto_schedule()
+    for channels in (3, 4, 1):
+        image.set(pixels := rng.integers(0, 256, (5, 70, channels), np.uint8))
+        np.testing.assert_array_equal(
+            np.asarray(f.realize([channels, 70, 5])), np.dstack([pixels[..., 0], 255 - pixels[..., 1:]])
+        )
+
+
+@pytest.mark.parametrize(
+    ("budget", "sizes"), [(60_000, [1000, 800]), (9000, [1000, 800]), (9000, None), (0, None)]
+)
+def test_a_scratch_budget_is_kept(budget, sizes, tmp_path):
+    funcs, image = chain(5)
+    funcs[-1].auto_schedule("x86-64-linux", 1, budget, sizes=sizes)
+    (tmp_path / "f.c").write_text(
+        c_text(funcs[-1], [image], "x86-64-linux")
+        + """
+        int main(void) {
+            halide_dimension_t dim[] = {{0, %d, 1, 0}, {0, 800, 30000, 0}};
+            halide_buffer_t buffer = {0, 0, 0, 0, {2, 32, 1}, 2, dim, 0};
+            return f_scratch_size(&buffer, &buffer) > %d;
+        }""".replace("%d", "{0}", 1)
+        .replace("{0}", str(1000 if sizes else 30000))
+        .replace("%d", str(budget))
+    )
+    command("gcc", "f.c", "-o", "f", cwd=tmp_path)
+    command(tmp_path / "f")
+
+
+def test_a_budget_that_cannot_be_kept_is_refused():
+    output, _ = unscheduled.build(PIPELINES["iir_blur"], hl, hl.Target(AVX2), 640, 480)
+    with pytest.raises(hl.HalideError, match="within 1,000 bytes of scratch memory: the least needs"):
+        output.auto_schedule(FIRMWARE, scratch_budget=1000)
+    assert output.auto_schedule(FIRMWARE)
+
+
+def test_halides_calls_lead_to_it():
+    funcs, _ = chain(3)
+    hl.load_plugin("/opt/halide/lib/libautoschedule_adams2019.so")
+    pipeline, target = hl.Pipeline(funcs[-1]), hl.Target(AVX2)
+    with pytest.raises(hl.HalideError, match="no autoscheduler named 'Adams'"):
+        pipeline.apply_autoscheduler(target, hl.AutoschedulerParams("Adams"))
+    results = pipeline.apply_autoscheduler(
+        target, hl.AutoschedulerParams("Mullapudi2016", {"parallelism": 1})
+    )
+    assert "vectorize" in results.schedule_source and "parallel" not in results.schedule_source
+
+
+@pytest.mark.parametrize(
+    "options", [{"threads": 0}, {"scratch_budget": "lots"}, {"sizes": [5]}, {"target": 3}]
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(hl.HalideError):
+        chain(1)[0][-1].auto_schedule(**options)
