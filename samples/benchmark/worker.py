@@ -7,6 +7,8 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+TIMEOUT_SECONDS = 600
+
 
 class WorkerError(Exception):
     """A worker raised, crashed or hung."""
@@ -31,7 +33,11 @@ class Worker:
     """Starts its process at the first call, and again after a crash."""
 
     def __init__(
-        self, name: str, create: Callable[[], object], environment: dict[str, str], timeout: float = 600
+        self,
+        name: str,
+        create: Callable[[], object],
+        environment: dict[str, str],
+        timeout: float = TIMEOUT_SECONDS,
     ) -> None:
         self.name, self._timeout = name, timeout
         self._setup = create, environment
