@@ -227,3 +227,12 @@ def test_buffers_beyond_the_cache_are_prefetched(tmp_path):
     values = np.resize(data(np.uint8, 1001), 24 << 20)
     image.set(hl.Buffer(values))
     np.testing.assert_array_equal(realized(f, [values.size - 1], "host"), values[:-1] + values[1:])
+
+
+@each_target
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.uint32, np.float32])
+def test_a_warp_reads_from_any_row(target, dtype):
+    pixels, rows = data(dtype, 9, 70), data(np.uint8, 70) % 9
+    image, row = hl.Buffer(pixels), hl.Buffer(rows)
+    f = vectorized(image[69 - x, hl.clamp(hl.i32(row[x]), 0, 8)])
+    np.testing.assert_array_equal(realized(f, [70], target), pixels[rows, np.arange(69, -1, -1)])

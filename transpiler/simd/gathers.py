@@ -162,6 +162,14 @@ class Gathers:
         return lanes.op == op.MUL and any(not a.is_const and not self._select.varies(a) for a in lanes.args)
 
     def _by_lane(self, group: list[Node], lanes: Node) -> list[Registers]:
+        # An instruction's operands do not show what it reads, so nothing may write that.
+        if all(base_pointer(node.args[0]).source.read_only for node in group):
+            found = [
+                [self._isa.gather(build.address(*node.args[:2]), r, node.value) for r in self._select(lanes)]
+                for node in group
+            ]
+            if not any(None in registers for registers in found):
+                return [[r for r in registers if r] for registers in found]
         loop = LaneLoop(self._select, *(scattered("reading", node.args[0]) for node in group))
         offset = build.cast(INDEX, loop.spilled(lanes))
         loads = [build.load(node.args[0], index.add(node.args[1], offset), node.value) for node in group]

@@ -209,6 +209,10 @@ class InstructionSet(abc.ABC):
     def longest_table(self, element: DType) -> int:
         """The most entries for which permuting the whole table beats loading lane by lane."""
 
+    def gather(self, start: Node, offsets: Node, element: DType) -> Node | None:
+        """Reads an element for each int32 lane, if an instruction does that better than a loop."""
+        return None
+
     def gather_nearby(self, element: DType, bits: int) -> NearbyGather | None:
         return None
 

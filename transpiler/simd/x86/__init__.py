@@ -111,6 +111,9 @@ class X86(InstructionSet):
     def longest_table(self, element: DType) -> int:
         return lookups.longest_table(element, self.level)
 
+    def gather(self, start: Node, offsets: Node, element: DType) -> Node | None:
+        return lookups.gather(start, offsets, element)
+
     def gather_nearby(self, element: DType, bits: int) -> NearbyGather | None:
         return lookups.gather_nearby(element, bits)
 

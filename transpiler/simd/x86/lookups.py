@@ -1,4 +1,4 @@
-"""Picking lanes by computed positions on x86. These beat its gather instructions, as a loop often does."""
+"""Picking lanes by computed positions on x86. Its gather instructions are the last choice."""
 
 from __future__ import annotations
 
@@ -58,6 +58,12 @@ def _nearby(window: Window, distance: Node) -> Node:
     return same(
         "and_si256", same("srlv_epi32", as_integers(picked), shift), splat(32, int(element.unsigned.hi), bits)
     )
+
+
+def gather(start: Node, offsets: Node, element: DType) -> Node | None:
+    if offsets.type.bits != 512 or element.bits != 32:
+        return None
+    return call(f"i32gather_{suffix(element)}", register(element, 512), offsets, start, 4)
 
 
 def gather_nearby(element: DType, bits: int) -> NearbyGather | None:
