@@ -22,8 +22,8 @@ INTERLACED = base64.b64decode(
 def noise(dtype, channels):
     shape = (7, 9) if channels == 1 else (channels, 7, 9)
     rng = np.random.default_rng(0)
-    if dtype == "float32":
-        return rng.random(shape, np.float32)
+    if dtype.startswith("float"):
+        return rng.random(shape).astype(dtype)
     return rng.integers(0, 2 if dtype == "bool" else np.iinfo(dtype).max, shape, dtype)
 
 

@@ -9,7 +9,7 @@ import transpiler
 
 PACKAGE = Path(transpiler.__file__).parent
 LAYERS = [
-    "errors files target target_features target_host",
+    "errors files deep_stack stopwatch target target_features target_host",
     "ir",
     "ops analysis",
     "program",
@@ -20,7 +20,7 @@ LAYERS = [
     "native",
     "lang",
     "autoschedule imageio",
-    "derivatives generators",
+    "chunked derivatives generators notebook",
     "__init__ cli",
     "__main__",
 ]

@@ -16,6 +16,7 @@ from .generators.declarations import (
 )
 from .generators.generator import Generator
 from .generators.registry import alias, create_callable_from_generator, generator, main
+from .imageio import imread, imwrite
 from .ir.stmt import Partition
 from .lang import boundary_conditions as BoundaryConditions
 from .lang.ahead_of_time import StmtOutputFormat
@@ -156,6 +157,8 @@ from .lang.pipeline import Pipeline
 from .lang.reductions import argmax, argmin, maximum, minimum, product, sum
 from .lang.results import AutoschedulerParams, AutoSchedulerResults
 from .lang.running import Callable
+from .lang.serialization import deserialize_parameters, deserialize_pipeline, serialize_pipeline
+from .lang.showing import benchmark
 from .lang.stage import LoopLevel, Stage
 from .lang.types import BFloat, Bool, Float, Handle, Int, Type, TypeCode, UInt
 from .lang.variables import Range, RDom, RVar, Var, VarOrRVar, vars

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import gc
-import sys
-import threading
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from . import errors
 from .analysis.alignment import Alignments
+from .deep_stack import with_deep_stack
 from .emit.module import Kernel, Module, Routine
-from .ir import index, node, op
+from .ir import index, op
 from .ir.node import Node, Variable
 from .ir.stmt import Body, Return, rewrite
 from .ir.types import INDEX
@@ -39,53 +36,12 @@ from .lower.tidy import tidy
 from .lower.tracing import Tracer
 from .lower.unroll import unroll
 from .program.fingerprint import Fingerprint
-from .program.parameter import Parameter
+from .program.parameter import BufferParameter, Parameter
 from .program.pipeline import Program
 from .simd.rows import Vectorizer
 from .simd.streams import Streams
 from .simd.targets import instruction_set
 from .target import Target, TargetArch
-
-_T = TypeVar("_T")
-_STACK_BYTES = 512 << 20
-_RECURSION_LIMIT = 400_000
-_compiling = threading.Lock()
-
-
-def with_deep_stack(work: Callable[[], _T]) -> _T:
-    """Runs the passes, which recurse as deep as expressions nest, on a thread with room for that."""
-    outcome: list[_T] = []
-    failures: list[BaseException] = []
-    caller = errors.user_location()
-
-    def run() -> None:
-        errors.acting_for.location = caller
-        with _compiling:
-            limit = sys.getrecursionlimit()
-            sys.setrecursionlimit(_RECURSION_LIMIT)
-            # Nearly all that the passes make lives to their end, so collecting meanwhile only costs time.
-            collects = gc.isenabled()
-            gc.disable()
-            try:
-                node.sweep()
-                outcome.append(work())
-            except BaseException as error:
-                failures.append(error)
-            finally:
-                sys.setrecursionlimit(limit)
-                if collects:
-                    gc.enable()
-
-    thread = threading.Thread(target=run, daemon=True)
-    usual = threading.stack_size(_STACK_BYTES)
-    try:
-        thread.start()
-    finally:
-        threading.stack_size(usual)
-    thread.join()
-    if failures:
-        raise failures[0]
-    return outcome[0]
 
 
 def _inline(program: Program, inputs: Sequence[Parameter], platform: Platform) -> Inliner:
@@ -153,12 +109,29 @@ def _kernel(
     return Kernel(**vars(routine), extracted=part, alignments=alignments)
 
 
-def loop_nest(program: Program, target: Target) -> str:
-    def work() -> str:
-        inliner = _inline(program, Fingerprint([program]).parameters, Platform(target))
-        return loop_nest_text(Nest(inliner, observed=True))
+def nest_of(program: Program, target: Target, observed: bool = False) -> Nest:
+    return Nest(_inline(program, Fingerprint([program]).parameters, Platform(target)), observed)
 
-    return with_deep_stack(work)
+
+def loop_nest(program: Program, target: Target) -> str:
+    return with_deep_stack(lambda: loop_nest_text(nest_of(program, target, observed=True)))
+
+
+def followed_dimensions(
+    program: Program, inputs: Sequence[Parameter], target: Target
+) -> list[list[tuple[BufferParameter, int]]]:
+    """For each dimension of the first output, those of the inputs whose region depends on it alone."""
+    inliner = _inline(program, inputs, Platform(target))
+    nest, arguments = Nest(inliner, observed=False), inliner.arguments
+    required = entry.required_regions(nest, arguments)
+    spell, dims = entry.spelled_out(nest.regions.definitions), arguments.outputs[program.outputs[0]][0].actual
+    found: list[list[tuple[BufferParameter, int]]] = [[] for _ in dims]
+    for buffer in arguments.described:
+        for d, (_, hi) in enumerate(required.get(buffer, ())):
+            moving = [own for own, dim in zip(found, dims, strict=True) if not spell(hi).free.isdisjoint(dim)]
+            if len(moving) == 1:
+                moving[0].append((buffer.parameter, d))
+    return found
 
 
 def lower(

@@ -19,12 +19,13 @@ __all__ = ["copy_to_interleaved", "copy_to_planar", "imread", "imwrite", "is_int
 
 _Path = str | os.PathLike[str]
 
+_TIFF_TYPES = "uint8 int8 uint16 int16 uint32 int32 float16 float32 float64"
 # The channel counts that each format stores for each type. Pillow would quietly convert some others,
 # and it narrows deep samples in some formats that are left out here.
 _WRITABLE: dict[str, dict[str, tuple[int, ...]]] = {
     "PNG": {"uint8": (1, 2, 3, 4), "uint16": (1, 2, 3, 4), "bool": (1,)},
     "JPEG": {"uint8": (1, 3)},
-    "TIFF": {"uint8": (1, 2, 3, 4), "uint16": (1,), "int32": (1,), "float32": (1,), "bool": (1,)},
+    "TIFF": {"bool": (1,)} | dict.fromkeys(_TIFF_TYPES.split(), (1, 2, 3, 4)),
     "BMP": {"uint8": (1, 3), "bool": (1,)},
     "PPM": {"uint8": (1, 3), "uint16": (1,), "bool": (1,)},
     "GIF": {"uint8": (1,)},
@@ -77,8 +78,13 @@ def imread(
     Image.init()
     formats = [_format(format, label)] if format else list(_WRITABLE)
     try:
-        with Image.open(io.BytesIO(data), formats=[name for name in formats if name in Image.OPEN]) as image:
-            pixels = _decode(image, data, mode, label)
+        pixels = _decode_deep_tiff(data) if "TIFF" in formats and data[:2] in (b"II", b"MM") else None
+        if pixels is None:
+            known = [name for name in formats if name in Image.OPEN]
+            with Image.open(io.BytesIO(data), formats=known) as image:
+                pixels = _decode(image, data, mode, label)
+        elif mode:
+            raise _too_deep(label, mode, pixels.itemsize * 8)
     except HalideError:
         raise
     except UnidentifiedImageError:
@@ -139,6 +145,18 @@ def imwrite(
         raise HalideError(f"Cannot write {name}: {cause(error)}.") from error
 
 
+def to_pil(im: Any) -> Any:
+    """A Pillow image of a `[y, x]`, `[c, y, x]` or `[y, x, c]` array."""
+    from PIL import Image
+
+    pixels = _channels_last(checked_array(im)[0], None, "a Pillow image")
+    if not _suits_pillow(pixels.dtype, pixels.shape[2]) or (pixels.dtype == bool and pixels.shape[2] > 1):
+        raise HalideError(
+            f"Pillow has no mode for {pixels.shape[2]} channels of {pixels.dtype}.", "convert it to uint8."
+        )
+    return Image.fromarray(np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels))
+
+
 def _format(given: str, label: str) -> str:
     name = str(given).lstrip(".").upper()
     name = _ALIASES.get(name, name)
@@ -176,6 +194,33 @@ def _sample_bits(image: Any, data: bytes) -> int:
     return 8
 
 
+def _too_deep(label: str, mode: str, bits: int) -> HalideError:
+    return HalideError(
+        f"Converting {label} to mode {mode!r} would lose some of its {bits} bits a sample.",
+        "read it without a mode, and convert the array.",
+    )
+
+
+def _suits_pillow(dtype: Any, channels: int) -> bool:
+    """Whether it has a mode for a TIFF of this kind."""
+    return dtype in (np.uint8, np.bool_) or (channels == 1 and dtype in (np.uint16, np.int32, np.float32))
+
+
+def _decode_deep_tiff(data: bytes) -> Array | None:
+    """None for what Pillow reads, since that knows more kinds of compression."""
+    import tifffile
+    from PIL import Image
+
+    with tifffile.TiffFile(io.BytesIO(data)) as file:
+        page = file.pages.first
+        if _suits_pillow(page.dtype, page.samplesperpixel) or (page.dtype == np.int16 and page.ndim == 2):
+            return None
+        if page.imagewidth * page.imagelength > 2 * (Image.MAX_IMAGE_PIXELS or 1 << 62):
+            raise Image.DecompressionBombError(f"it has {page.imagewidth}x{page.imagelength} pixels.")
+        pixels: Array = page.asarray()
+        return np.moveaxis(pixels, 0, -1) if page.axes.startswith("S") else pixels
+
+
 def _decode(image: Any, data: bytes, mode: str | None, label: str) -> Array:
     """The pixels as `[y, x]` or `[y, x, c]`."""
     bits = _sample_bits(image, data)
@@ -189,10 +234,7 @@ def _decode(image: Any, data: bytes, mode: str | None, label: str) -> Array:
         # Pillow stores True as 255, and C expects 1.
         return pixels.view(np.uint8) > 0 if pixels.dtype == bool else pixels
     if mode:
-        raise HalideError(
-            f"Converting {label} to mode {mode!r} would lose some of its {bits} bits a sample.",
-            "read it without a mode, and convert the array.",
-        )
+        raise _too_deep(label, mode, bits)
     if image.format == "PNG":
         return _decode_png16(data)
     if not image.mode.startswith(("I", "F")):
@@ -269,6 +311,15 @@ def _channels_last(array: Array, interleaved: bool | None, name: str) -> Array:
 def _encode(pixels: Array, kind: str, options: dict[str, Any]) -> bytes:
     from PIL import Image
 
+    if kind == "TIFF" and not _suits_pillow(pixels.dtype, channels := pixels.shape[2]):
+        import tifffile
+
+        colours: dict[str, Any] = {"photometric": "rgb" if channels > 2 else "minisblack"}
+        alpha: dict[str, Any] = {"extrasamples": ["unassalpha"]} if channels in (2, 4) else {}
+        samples = pixels[..., 0] if channels == 1 else pixels
+        layout: dict[str, Any] = {"planarconfig": "contig"} if channels > 1 else {}
+        tifffile.imwrite(encoded := io.BytesIO(), samples, **colours | alpha | layout | options)
+        return encoded.getvalue()
     if pixels.dtype == np.uint16 and pixels.shape[2] > 1:
         if unknown := set(options) - {"compress_level"}:
             raise ValueError(f"16-bit colour takes no option {', '.join(sorted(unknown))}")

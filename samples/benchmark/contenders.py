@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from samples import unscheduled
-from samples.benchmark.timing import best_time
 from samples.late import PIPELINES
 from samples.registry import SAMPLES
 from samples.sample import Array, Sample, aligned_empty
+from transpiler.stopwatch import best_time
 
 # Below this, waking another thread costs more than it saves.
 SHARED_COPY_BYTES = 4 << 20

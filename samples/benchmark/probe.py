@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from samples.benchmark.timing import best_time
 from samples.common import Language, Target
 from samples.registry import SAMPLES, SIZES
 
@@ -63,6 +62,8 @@ def call_costs(hl: Language, target: Target) -> dict[str, float]:
     }
     for call in calls.values():
         call()
+    from transpiler.stopwatch import best_time  # Not sooner, since imports are timed.
+
     return {name: best_time(call, CALL_SECONDS) for name, call in calls.items()}
 
 

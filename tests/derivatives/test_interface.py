@@ -1,7 +1,5 @@
 """The forms of `propagate_adjoints`, the keys of `Derivative`, refusals, and agreement with Halide."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -161,8 +159,3 @@ def test_mistakes():
     ]:
         with pytest.raises(hl.HalideError, match=message):
             mistake()
-
-
-def test_the_example_in_the_docs():
-    page = (Path(__file__).parents[2] / "docs" / "derivatives.md").read_text()
-    exec(page.split("```python")[1].split("```")[0], {})

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from .. import compiler
+from ..deep_stack import with_deep_stack
 from ..errors import HalideError
 from ..ir import index
 from ..lang.pipeline import Pipeline
@@ -54,7 +55,7 @@ def auto_schedule(program: Program, options: Options) -> str:
 class Scheduler:
     def __init__(self, program: Program, options: Options) -> None:
         self._program, self.options = program, options
-        self.survey = compiler.with_deep_stack(lambda: Survey(program, options.target, options.sizes))
+        self.survey = with_deep_stack(lambda: Survey(program, options.target, options.sizes))
 
     def _attempts(self, overrides: Mapping[str, Choice]) -> Iterator[Proposal]:
         options = self.options
@@ -68,7 +69,7 @@ class Scheduler:
                     self.survey, Planner(self.survey, machine, choices, reassociate, tile).funcs
                 ).text
 
-            yield Proposal(compiler.with_deep_stack(work), choices.offered)
+            yield Proposal(with_deep_stack(work), choices.offered)
 
     def _scratch(self, source: str) -> float:
         """The bytes for the estimated sizes, or if they were only assumed for any size."""
@@ -88,7 +89,7 @@ class Scheduler:
             most = estimate(size, known, pessimistic=True)
             return most + module.platform.alignment * module.uses_scratch
 
-        return compiler.with_deep_stack(work)
+        return with_deep_stack(work)
 
     def keeps_budget(self, source: str) -> bool:
         return self.options.scratch_budget is None or self._scratch(source) <= self.options.scratch_budget

@@ -47,6 +47,7 @@ class Planner:
         live = (p for p in survey.producers[::-1] if p.buffers or p in self.regions.uses)
         self.funcs = [self._plan(producer) for producer in live][::-1]
         self._shapes.turn_transposed_reads(self.funcs)
+        self._shapes.unroll_rows()
 
     def _measure(self, body: StageBody, lane: Variable | None) -> _Work:
         """It includes each Func that only this stage reads, and at one place: that will be inlined."""

@@ -18,6 +18,7 @@ from .survey import Survey, arithmetic, element_bits, has_own_loops, slope, step
 ROW, LATER_ROW, STRIP = "row", "later row", "strip"
 _LEAST_LANES = 8
 _LEAST_SHARED_CYCLES = 10_000
+_TALL_STENCIL = 5
 _LONG_REDUCTION = 64
 
 
@@ -59,6 +60,7 @@ class Shapes:
     ) -> None:
         self._survey, self._machine, self._choices, self._regions = survey, machine, choices, regions
         self._reassociate, self._tile = reassociate, tile
+        self._may_unroll: dict[Group, str] = {}
 
     def give_loops(self, func: Func, uses: list[Use], key: str) -> None:
         producer, function, regions = func.producer, func.producer.function, self._regions
@@ -229,7 +231,7 @@ class Shapes:
             and stage.lanes > 1
             and count >= 8
         ):
-            group.unrolled_rows = pick(f"{key} rows", 1, [1, 2, 4])
+            self._may_unroll[group] = key
         group.block = (
             self._reused_block(stage, [(body, {})], key)
             if is_elementwise(stage.func.producer, body) and not is_factored
@@ -248,6 +250,24 @@ class Shapes:
                 first = box[stage.lane][0] + max(across - group.tile, 0) // 2
                 stage.parts[part][stage.lane] = first, first + min(group.tile, across) - 1
         return group
+
+    def unroll_rows(self) -> None:
+        """Two rows of a tall stencil share most of their loads. This waits until inlining is decided."""
+        is_roomy = self._machine.registers >= 32 and self._machine.thrift == 1
+        for group, key in self._may_unroll.items():
+            heights = [1]
+            for uses in self._regions.uses.values():
+                own = [use for use in uses if use.stage is group.anchor]
+                spans = zip(
+                    self._regions.needed(own, ROW), zip(*(use.site for use in own), strict=True), strict=True
+                )
+                heights += [
+                    extent(s) for s, xs in spans if all(slope(x, group.row) == 1 for x in xs if group.row)
+                ]
+            is_tall = _TALL_STENCIL <= max(heights) < 32 and not group.anchor.channels
+            group.unrolled_rows = self._choices.pick(
+                f"{key} rows", 2 if is_roomy and is_tall else 1, [1, 2, 4]
+            )
 
     def _reused_block(
         self, stage: Stage, bodies: list[tuple[StageBody, dict[Variable, Variable]]], key: str

@@ -12,7 +12,8 @@ from tqdm import tqdm
 
 from ..errors import HalideError
 from ..files import write_whole
-from ..lang.autoscheduling import ScheduleSource, Tuning
+from ..lang.autoscheduling import Tuning
+from ..lang.code import Code
 from ..lang.serial import Encoder
 from ..program.parameter import BufferParameter, Parameter
 from ..program.pipeline import Program
@@ -169,7 +170,7 @@ class Tuner:
         self._save()
         adopt(self._program, self._best)
         return Tuning(
-            ScheduleSource(self._best.source),
+            Code(self._best.source, "python"),
             self._speedup,
             self._best.trials - before,
             self._rejected,

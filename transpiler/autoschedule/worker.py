@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 import re
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -19,18 +17,19 @@ import numpy as np
 from ..errors import HalideError
 from ..ir.types import BF16, BOOL
 from ..lang.buffer import Buffer
-from ..lang.compiling import allocate_box
 from ..lang.pipeline import Pipeline
+from ..lang.realizing import allocate_box
 from ..lang.serial import copied, decode
 from ..native import cross
 from ..native.emulator import last_count
 from ..program.parameter import BufferParameter, ScalarParameter
+from ..stopwatch import best_time
 from ..target import Target, get_host_target
 from .estimates import Span, scalar_estimate
 from .running import run_script
 from .trials import Setup
 
-_ROUNDS, _ROUND_SECONDS, _BATCH_SECONDS = 4, 0.015, 0.0003
+_ROUNDS, _ROUND_SECONDS = 4, 0.015
 
 
 def _noise(parameter: BufferParameter, box: list[Span]) -> Buffer:
@@ -45,17 +44,6 @@ def _noise(parameter: BufferParameter, box: list[Span]) -> Buffer:
             0, 2 if parameter.dtype is BOOL else int(min(parameter.dtype.hi, 255)) + 1, array.shape
         )
     return buffer
-
-
-def _seconds(call: Callable[[], object]) -> float:
-    """The best of several batches, since noise only ever adds."""
-    best, calls, deadline = math.inf, 1, time.perf_counter() + _ROUND_SECONDS
-    while (start := time.perf_counter()) < deadline or best == math.inf:
-        for _ in range(calls):
-            call()
-        taken = time.perf_counter() - start
-        best, calls = min(best, taken / calls), calls * (1 + (taken < _BATCH_SECONDS))
-    return best
 
 
 class Bench:
@@ -126,7 +114,7 @@ class Bench:
         if self._setup.command:
             return functools.partial(self._on_board, pipeline, inputs)
         if not compiled._runner.pipeline.emulator:
-            return functools.partial(_seconds, call)
+            return functools.partial(best_time, call, _ROUND_SECONDS)
         if (count := last_count.value) is None:
             raise HalideError("This QEMU cannot count instructions, so a command must time it on a board.")
         return lambda: float(count)

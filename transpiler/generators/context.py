@@ -17,9 +17,11 @@ class GeneratorContext:
         self._tokens: list[Token[GeneratorContext | None]] = []
 
     def target(self) -> Target:
+        """The target that generators are built for."""
         return Target(self._target)
 
     def autoscheduler_params(self) -> AutoschedulerParams:
+        """The autoscheduler that was asked for, if any, and its settings."""
         return self._autoscheduler
 
     def __enter__(self) -> GeneratorContext:
@@ -37,6 +39,7 @@ _active: ContextVar[GeneratorContext | None] = ContextVar("generator_context", d
 
 
 def active_generator_context() -> GeneratorContext:
+    """The context of the innermost `with GeneratorContext(...)`."""
     context = _active.get()
     if context is None:
         raise HalideError(

@@ -17,11 +17,15 @@ _TYPES = {dtype.name: public_type(dtype) for dtype in (*VALUE_TYPES, HANDLE)}
 
 
 class ArgInfoDirection(enum.Enum):
+    """Whether a generator's argument is an input or an output."""
+
     Input = 0
     Output = 1
 
 
 class ArgInfoKind(enum.Enum):
+    """Whether a generator's argument is a scalar, a Func or a buffer."""
+
     Scalar = 0
     Function = 1
     Buffer = 2

@@ -143,18 +143,23 @@ class Generator:
         return True
 
     def context(self) -> GeneratorContext:
+        """The GeneratorContext that it was made in."""
         return self._context
 
     def target(self) -> Target:
+        """The target that it is being built for."""
         return self._context.target()
 
     def natural_vector_size(self, type: Type) -> int:
+        """The lanes of this type in one of the target's vectors."""
         return self.target().natural_vector_size(type)
 
     def autoscheduler(self) -> AutoschedulerParams:
+        """The autoscheduler that was asked for, if any, and its settings."""
         return self._context.autoscheduler_params()
 
     def using_autoscheduler(self) -> bool:
+        """Whether an autoscheduler or a schedule file will schedule it."""
         return bool(self.autoscheduler().name)
 
     def configure(self) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gc
+import os
+import threading
 import weakref
 import zlib
 from functools import cache
@@ -103,7 +105,17 @@ class Variable(Node):
 
 _table: dict[tuple[Any, ...], Node] = {}
 _SWEEP_FLOOR = 200_000
-_sweep_at = _SWEEP_FLOOR
+_SWEEP_BYTES = 128 << 20
+_sweep_at, _reachable_bytes = _SWEEP_FLOOR, 0
+_sweeping = threading.Lock()
+
+
+def _interned(identity: tuple[Any, ...], node: Node) -> Node:
+    """Another thread may have made the same node meanwhile, or be sweeping."""
+    if _sweeping.locked():
+        with _sweeping:
+            pass
+    return _table.setdefault(identity, node)
 
 
 @cache
@@ -117,12 +129,13 @@ def constant(dtype: DType, value: Number) -> Node:
     identity = (dtype, float(value).hex() if dtype.is_float else value)
     node = _table.get(identity)
     if node is None:
-        node = _table[identity] = Node()
+        node = Node()
         node.op, node.type, node.args, node.value, node.free = op.CONST, dtype, (), value, _NOTHING
         node.lo, node.hi = (value, value) if value == value else (dtype.lo, dtype.hi)
         node.key = hash((dtype.key, node.lo))
         node.size = node.depth = 1
         node.hint, node.sticky = "", False
+        node = _interned(identity, node)
     return node
 
 
@@ -138,7 +151,7 @@ def make(name: str, dtype: DType, args: tuple[Node, ...], value: Any = None) -> 
         sticky |= arg.sticky
     if lo == hi and not dtype.is_float and not sticky:
         return constant(dtype, lo)
-    node = _table[identity] = Node()
+    node = Node()
     node.op, node.type, node.args, node.value, node.lo, node.hi = name, dtype, args, value, lo, hi
     free, size, depth = _NOTHING, 1, 0
     key = hash((_op_key(name), dtype.key, value if name == op.LINEAR else 0))
@@ -151,23 +164,34 @@ def make(name: str, dtype: DType, args: tuple[Node, ...], value: Any = None) -> 
         key = hash((key, arg.key))
     node.free, node.size, node.depth, node.key = free, min(size, _SIZE_CAP), depth + 1, key
     node.hint, node.sticky = "", sticky
-    return node
+    return _interned(identity, node)
 
 
-def sweep() -> None:
-    """Forget the nodes that nothing else holds, once there are many: a notebook's table stays bounded."""
-    global _sweep_at
-    if len(_table) < _sweep_at:
+def sweep(new_bytes: int = 0) -> None:
+    """Forgets the nodes that nothing else holds, once there are many or they may keep large arrays alive.
+
+    `new_bytes` is the size of an array that nodes have just come to reach.
+    """
+    global _sweep_at, _reachable_bytes
+    _reachable_bytes += new_bytes
+    if len(_table) < _sweep_at and _reachable_bytes < _SWEEP_BYTES:
         return
-    survivors = [weakref.ref(node) for node in list(_table.values())]
-    _table.clear()
-    gc.collect()
-    for reference in survivors:
-        node = reference()
-        if node is None:
-            continue
-        if node.is_const:
-            _table[node.type, float(node.value).hex() if node.type.is_float else node.value] = node
-        else:
-            _table[node.op, node.type, node.args, node.value] = node
-    _sweep_at = max(_SWEEP_FLOOR, 2 * len(_table))
+    with _sweeping:
+        survivors = [weakref.ref(node) for node in list(_table.values())]
+        _table.clear()
+        try:
+            gc.collect()
+        finally:
+            _table.update((_identity(node), node) for reference in survivors if (node := reference()))
+        _sweep_at, _reachable_bytes = max(_SWEEP_FLOOR, 2 * len(_table)), 0
+
+
+def _identity(node: Node) -> tuple[Any, ...]:
+    if node.is_const:
+        return node.type, float(node.value).hex() if node.type.is_float else node.value
+    return node.op, node.type, node.args, node.value
+
+
+os.register_at_fork(
+    before=_sweeping.acquire, after_in_parent=_sweeping.release, after_in_child=_sweeping.release
+)

@@ -47,6 +47,8 @@ def expression_text(
             return "..."
         if node.op == op.ADD and node.type.is_integer and node.args[1].equals(0):
             return text(node.args[0])
+        if node.op == op.ADD and node.type.signed and node.args[1].is_const and node.args[1].value < 0:
+            return f"{grouped(node.args[0], 2)} - {-node.args[1].value}"
         if node.op in _INFIX:
             level = _LEVELS.get(node.op, 3 if node.op in op.COMPARISONS else 0)
             a, b = node.args

@@ -46,6 +46,9 @@ class DType:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
+        return (opaque, (self.name,)) if self.kind == "opaque" else (dtype, (self.kind, self.bits))
+
     def holds(self, lo: Number, hi: Number) -> bool:
         return self.lo <= lo and hi <= self.hi
 

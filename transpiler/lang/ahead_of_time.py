@@ -15,6 +15,8 @@ Arguments = Sequence[Any]
 
 
 class StmtOutputFormat(enum.Enum):
+    """The forms that `compile_to_lowered_stmt` writes."""
+
     Text = 0
     HTML = 1
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import operator
 import os
 import shlex
@@ -12,10 +11,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from ..errors import HalideError
 from ..files import file_name
 from ..native.process import thread_count
+from ..program import revision
 from ..program.fingerprint import Fingerprint
 from ..program.parameter import BufferParameter, Parameter
 from ..program.pipeline import Program
 from ..target import Target, get_host_target
+from .code import Code
+from .late import late
 from .module import function_name
 from .params import declared_parameter
 from .results import AutoschedulerParams, AutoSchedulerResults
@@ -29,17 +31,10 @@ _AUTOSCHEDULERS = ("auto", "Adams2019", "Mullapudi2016", "Li2018", "Anderson2021
 _USUAL_THREADS = 4  # on another machine
 
 
-class ScheduleSource(str):
-    """Python that schedules the Func or Pipeline named `pipeline`. It shows as it prints."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-
 class Tuning(NamedTuple):
     """`speedup` is over the schedule that the search began with. A rejected trial failed or differed."""
 
-    source: ScheduleSource
+    source: Code
     speedup: float
     trials: int
     rejected: int
@@ -138,7 +133,7 @@ class Autoscheduling:
                 f"The output has {rank} dimensions, but its sizes are given as {sizes!r:.60}.",
                 "list one for each.",
             )
-        return _implementation("automatic").Options(
+        return late("autoschedule.automatic").Options(
             chosen,
             usual if threads is None else min(_count(threads, "The number of threads", 1), 4096),
             None if scratch_budget is None else _count(scratch_budget, "The scratch budget", 0),
@@ -154,14 +149,14 @@ class Autoscheduling:
         *,
         sizes: Sequence[int] | None = None,
         reassociate: bool = False,
-    ) -> ScheduleSource:
+    ) -> Code:
         """Schedules whatever has no schedule yet, and returns that as Python.
 
         `scratch_budget` is in bytes. `sizes` are the output's usual ones. `reassociate` lets sums and
         products of floats be taken in another order, which changes how they round.
         """
         options = self._options(target, threads, scratch_budget, sizes, reassociate)
-        return ScheduleSource(_implementation("automatic").auto_schedule(self._program(), options))
+        return Code(late("autoschedule.automatic").auto_schedule(self._program(), options), "python")
 
     def autotune(
         self,
@@ -185,7 +180,7 @@ class Autoscheduling:
         """
         options, tuner = (
             self._options(target, threads, scratch_budget, sizes, reassociate),
-            _implementation("tuner"),
+            late("autoschedule.tuner"),
         )
         if not isinstance(seconds, (int, float)) or not 0 <= seconds < 1e9:
             raise HalideError(f"The time to tune for is {seconds!r:.60}.", "give a number of seconds.")
@@ -202,11 +197,15 @@ class Autoscheduling:
         result: Tuning = tuner.Tuner(self._program(), options, search).tune()
         return result
 
+    def reset_schedule(self) -> None:
+        """Undoes the directives of every Func in the pipeline, bar `rfactor`, which changed definitions."""
+        reached = Fingerprint([self._program()])
+        for function in reached.functions:
+            function.reset_schedule()
+        for parameter in reached.parameters:
+            getattr(parameter, "wrappers", {}).clear()
+        revision.advance()
+
     def load_schedule(self, file: Any) -> None:
         """Applies a NAME.schedule.py. It is Python, and is run."""
-        _implementation("files").ScheduleFile.read(file_name(file)).apply(self._frozen_program())
-
-
-def _implementation(name: str) -> Any:
-    """It lies above this layer, since it writes and runs programs in the language."""
-    return importlib.import_module(f"transpiler.autoschedule.{name}")
+        late("autoschedule.files").ScheduleFile.read(file_name(file)).apply(self._frozen_program())

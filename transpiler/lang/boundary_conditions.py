@@ -20,6 +20,8 @@ from .operators import likely, select
 from .params import ImageParam, OutputImageParam
 from .variables import Var, extent_of, implicit_variables, ranges
 
+__all__ = ["constant_exterior", "mirror_image", "mirror_interior", "repeat_edge", "repeat_image"]
+
 _Bounds = list[tuple[Term, Term] | None]
 
 
@@ -69,8 +71,9 @@ def _remapped(name: str, source: Any, bounds: Any, remap: Callable[[Term, Term, 
             for x, limit in zip(args, limits, strict=True)
         ]
     ]
-    if bounds is None:
-        result.function.made_by = f"BoundaryConditions.{name}({source.name()})"
+    shown = [f"({limit[0].node!r}, {limit[1].node!r})" if limit else "None" for limit in limits]
+    given = "" if bounds is None else f", [{', '.join(shown)}]"
+    result.function.made_by = f"BoundaryConditions.{name}({source.name()}{given})"
     return result
 
 

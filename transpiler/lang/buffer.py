@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from .buffer_storage import (
     foreign_array,
     integers,
 )
+from .late import late
 from .types import FROM_NUMPY, Type, public_type, value_type
 
 __all__ = ["Buffer", "BufferDimension", "allocate_array", "checked_array"]
@@ -270,14 +271,55 @@ class Buffer(BufferShape):
     def __buffer__(self, flags: int, /) -> memoryview:
         return self._storage().data
 
-    def __getstate__(self) -> dict[str, Any]:
-        # Pipelines must see a copy as another buffer, and DTypes compare by identity.
-        state = {slot: getattr(self, slot) for slot in BufferShape.__slots__ if hasattr(self, slot)}
-        return state | {"parameter": None, "dtype": (self.dtype.kind, self.dtype.bits)}
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        return self._storage().__array_interface__
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        for slot, value in state.items():
-            setattr(self, slot, ir_types.dtype(*value) if slot == "dtype" else value)
+    def tobytes(self) -> bytes:
+        """The elements, with the first dimension varying fastest."""
+        return self._storage().tobytes()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        if self.dtype is ir_types.BF16:
+            raise BufferError("A bfloat16 Buffer cannot be exported through DLPack. Cast it to float32.")
+        return self._storage().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._storage().__dlpack_device__()
+
+    def to_pil(self) -> Any:
+        """A Pillow image of a gray, planar or interleaved Buffer."""
+        return late("imageio").to_pil(self)
+
+    def _repr_html_(self) -> str | None:
+        return None if self.array is None else str(late("notebook.images").buffer_html(self))
+
+    def _stored(self) -> tuple[dict[str, Any], Array]:
+        """A description in plain data, and the elements in the order that they have in memory."""
+        array = self._storage()
+        order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+        description = {"name": self._name, "type": (self.dtype.kind, self.dtype.bits), "mins": self.mins}
+        return description | {"order": order}, np.asarray(array.transpose(order), order="C")
+
+    @staticmethod
+    def _restored(description: dict[str, Any], array: Array) -> Buffer:
+        array = array.transpose([*np.argsort(description["order"])])
+        result = Buffer.wrap(
+            array, ir_types.dtype(*description["type"]), (0,) * array.ndim, description["name"]
+        )
+        result.set_min(description["mins"])
+        return result
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return super().__reduce_ex__(protocol) if self.array is None else (Buffer._restored, self._stored())
+
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        # Pipelines must see a copy as another buffer.
+        state = {slot: getattr(self, slot) for slot in BufferShape.__slots__ if hasattr(self, slot)}
+        return None, state | {"parameter": None}
+
+    def __copy__(self) -> Buffer:
+        return self._alias()
 
     def __repr__(self) -> str:
         if not self.defined():

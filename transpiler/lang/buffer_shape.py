@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from ..errors import HalideError
 from ..ir.types import DType, dtype
+from .buffer_protocol import Exporter
 from .buffer_storage import (
     INT32_MAX,
     INT32_MIN,
@@ -59,7 +60,7 @@ class BufferDimension:
         return f"<transpiler.BufferDimension min={self.min()} extent={self.extent()} stride={self.stride()}>"
 
 
-class BufferShape:
+class BufferShape(Exporter):
     """The half of `Buffer` that never reads an element."""
 
     __slots__ = ("_device_dirty", "_host_dirty", "_layout", "_name", "array", "dtype", "mins", "parameter")

@@ -101,6 +101,8 @@ def foreign_array(obj: Any) -> Array:
                 "pass array.filled(value) or array.data.",
             )
         return np.asarray(obj)
+    if getattr(obj, "mode", None) in ("P", "PA") and hasattr(obj, "has_transparency_data"):
+        obj = obj.convert("RGBA" if obj.has_transparency_data else "RGB")  # Pillow would give the indices.
     try:
         try:
             return np.asarray(memoryview(obj))

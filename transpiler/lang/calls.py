@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..errors import HalideError
 from ..ir import build, op
-from ..ir.node import Node, Variable
+from ..ir.node import Node, Variable, sweep
 from ..ir.types import I32
 from ..program.define import add_definition
 from ..program.function import Function, is_pure_variable, read_buffer
@@ -52,6 +52,7 @@ def parameter_of(buffer: Buffer) -> BufferParameter:
             "An undefined Buffer cannot be read.", "make it from an array, or with a type and sizes."
         )
     if buffer.parameter is None or buffer.parameter.rank != buffer.dimensions():
+        sweep(getattr(buffer.array, "nbytes", 0))
         buffer.parameter = BufferParameter(
             buffer.name(), buffer.dtype, buffer.dimensions(), True, buffer=buffer
         )
@@ -100,6 +101,7 @@ class FuncRef(Operators):
         )
 
     def size(self) -> int:
+        """The number of values in the tuple, or 1."""
         if self.function.dtypes is None:
             raise _undefined(self.function)
         return len(self.function.dtypes)
@@ -149,6 +151,7 @@ class FuncTupleElementRef(Operators):
         return self._reference.function.call(self._reference.args, self._element)
 
     def index(self) -> int:
+        """Its position in the tuple."""
         return self._element
 
 

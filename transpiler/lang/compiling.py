@@ -5,7 +5,6 @@ The passes are imported only when they have to run, which keeps the package quic
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable as Function
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,19 +15,19 @@ from ..emit.text import Names
 from ..errors import HalideError
 from ..native.jit import JitPipeline
 from ..program.fingerprint import Fingerprint
-from ..program.parameter import BufferParameter, Parameter, ScalarParameter
+from ..program.parameter import Parameter, ScalarParameter
 from ..program.pipeline import Program
 from ..target import Target, TargetArch, get_jit_target_from_environment, get_target_from_environment
-from .ahead_of_time import AheadOfTime
-from .autoscheduling import Autoscheduling
-from .buffer import Buffer, allocate_array
-from .explanation import Explanation
+from .array_function import ArrayFunction
+from .buffer import Buffer
+from .late import late
 from .module import Module
 from .params import Argument, declared_parameter
-from .running import Box, Callable, Repeat, Runner, bound_value
+from .realizing import allocate_box, checked_sizes, realize_into, realize_new, settled
+from .running import Callable, Runner
+from .showing import Showing
 
 _NUMBERS = (int, float, np.generic)
-_MOST_QUERIES = 16
 
 
 class Emulation(NamedTuple):
@@ -58,35 +57,11 @@ def _parameters(arguments: Sequence[Any]) -> list[Parameter]:
     return [declared_parameter(argument) for argument in arguments]
 
 
-def _declared_strides(parameter: BufferParameter) -> dict[int, int]:
-    declared = enumerate(dim.constraints.get(dim.stride) for dim in parameter.dims)
-    return {d: stride.value for d, stride in declared if stride and stride.is_const and stride.value > 0}
-
-
-def _allocate(parameter: BufferParameter, mins: tuple[int, ...], extents: Sequence[int]) -> Buffer:
-    """Laid out as the declared strides say, if there are any."""
-    dtype, strides = parameter.dtype, _declared_strides(parameter)
-    if not strides:
-        return Buffer.wrap(allocate_array(dtype, extents), dtype, mins)
-    # The other dimensions lie outside the declared ones.
-    span = 1 + sum(stride * max(extents[d] - 1, 0) for d, stride in strides.items())
-    span = max(span, *(stride * extents[d] for d, stride in strides.items()))
-    if 0 not in strides and min(strides.values()) >= extents[0]:
-        strides[0] = 1
-        span += extents[0]
-    for d in sorted(set(range(len(extents))) - set(strides)):
-        strides[d], span = span, span * extents[d]
-    memory = allocate_array(dtype, [span if min(extents) >= 0 else min(extents)])
-    steps = [strides[d] * memory.itemsize for d in range(len(extents))]
-    return Buffer.wrap(np.ndarray(extents[::-1], memory.dtype, memory, 0, steps[::-1]), dtype, mins)
-
-
-def allocate_box(parameter: BufferParameter, box: Box) -> Buffer:
-    return _allocate(parameter, tuple(least for least, _ in box), [extent for _, extent in box])
-
-
-class Compiling(AheadOfTime, Autoscheduling):
+class Compiling(Showing):
     _runners: dict[str, Runner] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_runners": None}
 
     def _target(self, target: Target | str | None) -> Target:
         return _target(target, get_target_from_environment)
@@ -139,8 +114,8 @@ class Compiling(AheadOfTime, Autoscheduling):
         what = args[0] if len(args) == 1 else args or (sizes if dst is None else dst)
         listed = what if isinstance(what, (list, tuple, range)) else () if what is None else (what,)
         if listed and not isinstance(listed[0], _NUMBERS):
-            return _realize_into(self._runner(target), listed)
-        return _realize_new(self._runner(target), listed)
+            return realize_into(self._runner(target), listed)
+        return realize_new(self._runner(target), listed)
 
     def emulate(self, sizes_or_outputs: Any, target: Target | str) -> Emulation:
         """Realizes it for another processor under QEMU, and counts the instructions that that executes."""
@@ -167,27 +142,41 @@ class Compiling(AheadOfTime, Autoscheduling):
             buffers = [value if isinstance(value, Buffer) else Buffer(value) for value in listed]
             outputs = [[(b.dim(d).min(), b.dim(d).extent()) for d in range(b.dimensions())] for b in buffers]
         else:
-            outputs = [[(0, size) for size in _sizes(listed, pipeline.outputs)]] * len(pipeline.outputs)
+            outputs = [[(0, size) for size in checked_sizes(listed, pipeline.outputs)]] * len(
+                pipeline.outputs
+            )
         if [len(box) for box in outputs] != [output.rank for output in pipeline.outputs]:
             raise HalideError(
                 "infer_input_bounds needs sizes, or a buffer with the right dimensions for each output."
             )
         guesses = [p.buffer or [(0, 0)] * p.rank for p in runner.images]
-        boxes = _settled(runner, guesses + outputs, runner.bound_scalars())
+        boxes = settled(runner, guesses + outputs, runner.bound_scalars())
         for parameter, box in zip(runner.images, boxes, strict=False):
             if parameter.buffer is None:
                 parameter.buffer = allocate_box(parameter, box)
                 parameter.buffer.fill(0)
 
-    def explain(self, target: Target | str | None = None) -> Explanation:
-        """The lanes and instructions that each stage gets, and what stays scalar and why."""
-        from .. import compiler
+    def to_function(
+        self, arguments: Sequence[Any] | None = None, sizes: Any = None, target: Target | None = None
+    ) -> ArrayFunction:
+        """A plain function from arrays and numbers to a new array, or a tuple of them.
 
-        program, chosen = self._program(), _target(target, get_target_from_environment)
-        inputs = self._inputs()
-        return Explanation(
-            compiler.with_deep_stack(lambda: compiler.lower(program, inputs, "pipeline", chosen))
+        `arguments` default to `infer_arguments()`. `sizes` are numbers or Exprs of the arguments. Without
+        them, each dimension is as long as the input's that it reads along.
+        """
+        listed = self.infer_arguments() if arguments is None else arguments
+        return ArrayFunction(self.compile_to_callable(listed, target), sizes)
+
+    def realize_dask(self, sizes: Sequence[int], inputs: Any = None, chunks: Any = None) -> Any:
+        """A lazy Dask array, or a tuple of them, equal to what `realize(sizes)` gives.
+
+        `inputs` maps ImageParams to Dask or Zarr arrays. `chunks` is as in Dask, so in NumPy's order.
+        """
+        program = self._frozen_program()
+        extents = checked_sizes(
+            sizes, [output for function in program.outputs for output in function.outputs]
         )
+        return late("chunked.graph").realize_dask(program, extents, inputs or {}, chunks)
 
     def print_loop_nest(self) -> None:
         """Prints the loops that the schedule asks for."""
@@ -200,78 +189,3 @@ class Compiling(AheadOfTime, Autoscheduling):
         chosen = [_target(target, get_target_from_environment) for target in targets]
         name = Names().fresh(program.outputs[0].name) if name == "" else name
         return Module.of(name, [(program, inputs, target) for target in chosen])
-
-
-def _sizes(given: Sequence[Any], outputs: list[BufferParameter]) -> list[int]:
-    for output in outputs:
-        if output.rank != len(given):
-            raise HalideError(
-                f"Func {output.name} has {output.rank} dimensions, but {len(given)} sizes were given.",
-                "give one size for each dimension, as in realize([width, height]).",
-            )
-    try:
-        return [*map(operator.index, given)]
-    except TypeError:
-        raise HalideError(
-            f"Sizes must be integers, not {list(given)!r:.80}.", "round them with int()."
-        ) from None
-
-
-def _settled(runner: Runner, guesses: list[Any], scalars: bytes) -> list[Any]:
-    """Asks for bounds until the answer stops changing: one buffer's shape may decide another's."""
-    for _ in range(_MOST_QUERIES):
-        answers = runner.query(guesses, scalars)
-        updated = [
-            answer if isinstance(guess, list) else guess
-            for guess, answer in zip(guesses, answers, strict=True)
-        ]
-        if all(new is old or new == old for new, old in zip(updated, guesses, strict=True)):
-            break
-        guesses = updated
-    return guesses
-
-
-def _realize_into(runner: Runner, outputs: Sequence[Any]) -> None:
-    if len(outputs) != len(runner.pipeline.outputs):
-        raise HalideError(
-            f"realize got {len(outputs)} buffers for {len(runner.pipeline.outputs)} outputs.",
-            "give one for each value.",
-        )
-    buffers = [*map(bound_value, runner.images), *outputs]
-    plan = runner.run(buffers, runner.bound_scalars())
-    if plan and len(outputs) == 1 and type(outputs[0]) is Buffer:
-        runner.last = Repeat(runner, plan, buffers, None)
-
-
-def _realize_new(runner: Runner, given: Sequence[Any]) -> Buffer | tuple[Buffer, ...]:
-    sizes, scalars = _sizes(given, runner.pipeline.outputs), runner.bound_scalars()
-    inputs = [*map(bound_value, runner.images)]
-    outputs = [_allocate(output, (0,) * len(sizes), sizes) for output in runner.pipeline.outputs]
-    try:
-        plan = runner.run(inputs + outputs, scalars)
-    except HalideError:
-        if not (outputs := _realize_larger(runner, inputs, scalars, [(0, size) for size in sizes])):
-            raise
-    else:
-        if plan and len(outputs) == 1 and not _declared_strides(runner.pipeline.outputs[0]):
-            runner.last = Repeat(runner, plan, inputs + outputs, sizes)
-    return outputs[0] if len(outputs) == 1 else tuple(outputs)
-
-
-def _realize_larger(runner: Runner, inputs: list[Any], scalars: bytes, box: Box) -> list[Buffer]:
-    """Where a bound or an update reaches past the sizes asked for, computes it all and crops."""
-    outputs = runner.pipeline.outputs
-    try:
-        boxes = _settled(runner, inputs + [box] * len(outputs), scalars)[len(inputs) :]
-    except HalideError:
-        return []
-    covers = all(
-        least <= 0 and size <= least + extent
-        for b in boxes
-        for (least, extent), (_, size) in zip(b, box, strict=True)
-    )
-    if not covers or all(b == box for b in boxes):
-        return []
-    buffers = [allocate_box(*pair) for pair in zip(outputs, boxes, strict=True)]
-    runner.run(inputs + buffers, scalars)
-    return [buffer.cropped(box) for buffer in buffers]

@@ -200,9 +200,11 @@ class Expr(Operators):
         return self.node
 
     def defined(self) -> bool:
+        """False only for `Expr()`."""
         return self.node is not None
 
     def type(self) -> Type:
+        """The type of its value."""
         return public_type(self._node().type)
 
     def __bool__(self) -> bool:

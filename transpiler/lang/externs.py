@@ -110,18 +110,23 @@ class ExternFuncArgument:
             self.value = parameter_of(value) if isinstance(value, Buffer) else to_node(value)
 
     def defined(self) -> bool:
+        """Whether it holds anything."""
         return self.value is not None
 
     def is_func(self) -> bool:
+        """Whether it holds a Func."""
         return isinstance(self.value, Function)
 
     def is_expr(self) -> bool:
+        """Whether it holds a scalar."""
         return isinstance(self.value, Node)
 
     def is_buffer(self) -> bool:
+        """Whether it holds a Buffer."""
         return isinstance(self.value, BufferParameter) and self.value.is_literal
 
     def is_image_param(self) -> bool:
+        """Whether it holds an ImageParam."""
         return isinstance(self.value, BufferParameter) and not self.value.is_literal
 
 

@@ -75,6 +75,7 @@ class Func(Indexed, Scheduling, Compiling):
 
     @staticmethod
     def of(function: Function) -> Func:
+        """The Func for the compiler's own record of one."""
         result = Func.__new__(Func)
         result.function = function
         return result
@@ -89,9 +90,11 @@ class Func(Indexed, Scheduling, Compiling):
         return f"<transpiler.Func '{self.name()}'>"
 
     def name(self) -> str:
+        """The name that was given, or a made-up one."""
         return self.function.name
 
     def defined(self) -> bool:
+        """Whether it has a definition yet."""
         return self.function.defined
 
     def _declared(self, user: str) -> Function:
@@ -125,6 +128,7 @@ class Func(Indexed, Scheduling, Compiling):
         return Program([self.function])
 
     def dimensions(self) -> int:
+        """The number of coordinates that it takes."""
         return self._declared("dimensions").rank or 0
 
     def outputs(self) -> int:
@@ -132,6 +136,7 @@ class Func(Indexed, Scheduling, Compiling):
         return len(self._declared("outputs").outputs)
 
     def types(self) -> list[Type]:
+        """The type of each value of its tuple."""
         return [public_type(output.dtype) for output in self._declared("types").outputs]
 
     def _only(self, values: Sequence[Any], user: str) -> Any:
@@ -140,34 +145,44 @@ class Func(Indexed, Scheduling, Compiling):
         return values[0]
 
     def type(self) -> Type:
+        """The type of its value."""
         result: Type = self._only(self.types(), "type")
         return result
 
     def args(self) -> list[Var]:
+        """The Vars of the first definition."""
         return [Var.of(variable) for variable in self.function.args]
 
     def values(self) -> tuple[Expr, ...]:
+        """The right side of the first definition, as a tuple."""
         return tuple(map(wrap, self._first("values").values))
 
     def value(self) -> Expr:
+        """The right side of the first definition."""
         return Expr(self._only(self.values(), "value"))
 
     def has_update_definition(self) -> bool:
+        """Whether it has any definition after the first."""
         return len(self.function.stages) > 1
 
     def num_update_definitions(self) -> int:
+        """The number of definitions after the first."""
         return max(len(self.function.stages) - 1, 0)
 
     def update_args(self, idx: int = 0) -> list[Expr]:
+        """The coordinates that an update stores to."""
         return list(map(wrap, self._update(idx, "update_args").args))
 
     def update_values(self, idx: int = 0) -> tuple[Expr, ...]:
+        """The right side of an update, as a tuple."""
         return tuple(map(wrap, self._update(idx, "update_values").values))
 
     def update_value(self, idx: int = 0) -> Expr:
+        """The right side of an update."""
         return Expr(self._only(self.update_values(idx), "update_value"))
 
     def rvars(self, idx: int = 0) -> list[RVar]:
+        """The reduction variables of an update."""
         domain = self._update(idx, "rvars").domain
         return list(map(RVar.of, domain.variables if domain else []))
 
@@ -177,6 +192,7 @@ class Func(Indexed, Scheduling, Compiling):
         return Stage(StageEditor(self.function, idx + 1, definition))
 
     def output_buffers(self) -> list[OutputImageParam]:
+        """As `output_buffer`, for each value of a tuple."""
         return list(map(OutputImageParam, self._declared("output_buffers").outputs))
 
     def output_buffer(self) -> OutputImageParam:
@@ -192,9 +208,11 @@ class Func(Indexed, Scheduling, Compiling):
         define_extern(self.function, function_name, params, *shape, **named)
 
     def is_extern(self) -> bool:
+        """Whether `define_extern` defined it."""
         return self.function.extern is not None
 
     def extern_function_name(self) -> str:
+        """The C function that fills it, or ""."""
         return self.function.extern.symbol if self.function.extern else ""
 
     def _schedule(self) -> FunctionSchedule:
@@ -228,6 +246,7 @@ class Func(Indexed, Scheduling, Compiling):
         return self
 
     def store_root(self) -> Self:
+        """Keeps values for the whole call, so that every loop reuses them."""
         return self.store_at(LoopLevel.root())
 
     @_level_keywords
@@ -237,9 +256,11 @@ class Func(Indexed, Scheduling, Compiling):
         return self
 
     def hoist_storage_root(self) -> Self:
+        """Allocates once for each call, without reusing values."""
         return self.hoist_storage(LoopLevel.root())
 
     def store_in(self, memory_type: MemoryType) -> Self:
+        """Keeps the storage on the heap, on the stack or in registers."""
         if member(MemoryType, memory_type) not in (
             MemoryType.Auto,
             MemoryType.Heap,
@@ -329,11 +350,13 @@ class Func(Indexed, Scheduling, Compiling):
         return self
 
     def set_estimate(self, var: AnyVar, min: ExprLike, extent: ExprLike) -> Self:
+        """Tells the autoscheduler a dimension's usual range."""
         estimate = integer(min, "An estimate"), integer(extent, "An estimate")
         self.function.schedule.dims[self._position(var, "set_estimate")].estimate = estimate
         return self
 
     def set_estimates(self, estimates: Any) -> Self:
+        """Tells the autoscheduler the usual `(min, extent)` of each dimension."""
         pairs = ranges(estimates, "Estimates")
         if len(pairs) != self.dimensions():
             raise HalideError(
@@ -370,6 +393,7 @@ class Func(Indexed, Scheduling, Compiling):
         return Func.of(clone_in(self.function, _functions(consumers, "clone_in")))
 
     def trace_loads(self) -> Self:
+        """Prints each value as it is loaded."""
         self._schedule().trace_loads = True
         return self
 
@@ -384,6 +408,7 @@ class Func(Indexed, Scheduling, Compiling):
         return self
 
     def add_trace_tag(self, trace_tag: str) -> Self:
+        """Adds a line of text to the start of this Func's traces."""
         self._schedule().trace_tags.append(str(trace_tag))
         return self
 

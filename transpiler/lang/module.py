@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..deep_stack import with_deep_stack
 from ..emit.text import is_taken_at_file_scope
 from ..errors import HalideError
 from ..files import file_name, write_all
+from ..ir.node import sweep
 from ..program.parameter import Parameter
 from ..program.pipeline import Program
 from ..target import Target, TargetArch, TargetFeature, TargetOS
@@ -33,6 +35,7 @@ OutputFileType = enum.Enum(
     "conceptual_stmt stmt_html conceptual_stmt_html device_code",
     start=0,
 )
+OutputFileType.__doc__ = "The kinds of file that `compile_to` is asked for."
 
 _ENDINGS = {
     **{"c_source": ".c", "c_header": ".h", "object": ".o", "static_library": ".a", "assembly": ".s"},
@@ -127,8 +130,7 @@ class Module:
     @staticmethod
     def of(name: str, variants: Sequence[Variant]) -> Module:
         """Of one function, which picks among several variants when it is called."""
-        from ..compiler import with_deep_stack
-
+        sweep()
         targets = [target for _, _, target in variants]
         if not targets:
             raise HalideError("The list of targets is empty.", "give at least one.")
@@ -144,9 +146,11 @@ class Module:
         return module
 
     def name(self) -> str:
+        """The name of its function, or that which `link_modules` was given."""
         return self._name
 
     def target(self) -> Target:
+        """The target that it was lowered for."""
         return Target(self._target)
 
     def get_auto_scheduler_results(self) -> AutoSchedulerResults:
@@ -154,6 +158,7 @@ class Module:
         return self._scheduled
 
     def set_auto_scheduler_results(self, results: AutoSchedulerResults) -> None:
+        """Replaces what the output `schedule` writes."""
         self._scheduled = results
 
     def append(self, module: Module) -> None:
@@ -167,6 +172,7 @@ class Module:
         self._submodules.append(module.resolve_submodules())
 
     def submodules(self) -> list[Module]:
+        """The modules that were appended to it."""
         return list(self._submodules)
 
     def resolve_submodules(self) -> Module:

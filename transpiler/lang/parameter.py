@@ -63,6 +63,7 @@ class Parameter:
 
     @staticmethod
     def of(declared: Declared) -> Parameter:
+        """The Parameter for the compiler's own record of one."""
         result = Parameter()
         result.declared = declared
         return result
@@ -102,34 +103,44 @@ class Parameter:
         return f"<transpiler.Parameter {details}>"
 
     def defined(self) -> bool:
+        """False only for `Parameter()`."""
         return self.declared is not None
 
     def same_as(self, other: Parameter) -> bool:
+        """Whether the two are views of one parameter."""
         return self.declared is other.declared
 
     def name(self) -> str:
+        """The name that was given, or a made-up one."""
         return self._either().name
 
     def type(self) -> Type:
+        """The type of the scalar, or of the buffer's elements."""
         return public_type(self._either().dtype)
 
     def is_buffer(self) -> bool:
+        """Whether it is a buffer, and not a scalar."""
         return isinstance(self._either(), BufferParameter)
 
     def dimensions(self) -> int:
+        """The number of dimensions, which is 0 for a scalar."""
         return self._buffer().rank if self.is_buffer() else 0
 
     def get_argument_estimates(self) -> ArgumentEstimates:
+        """Its range, default and estimates together."""
         return ArgumentEstimates(self._either())
 
     def store_in(self, memory_type: MemoryType) -> None:
+        """Records where the caller keeps the buffer. The code is the same."""
         self._as_image().store_in(memory_type)
         self._noted().memory_type = memory_type
 
     def memory_type(self) -> MemoryType:
+        """What `store_in` was given."""
         return self._noted().memory_type
 
     def set_scalar(self, value: Any) -> None:
+        """Gives the value for `realize` to use."""
         self._as_param().set(value)
 
     def scalar(self) -> Number:
@@ -148,51 +159,66 @@ class Parameter:
         return None if optional_node(value) is None else build.cast(dtype, beside(value, dtype))
 
     def set_min_value(self, expr: ExprLike) -> None:
+        """Has each call check that a scalar is at least this."""
         self._as_param().set_min_value(expr)
 
     def min_value(self) -> Expr:
+        """A scalar's lower limit, or an undefined Expr."""
         return wrap(self._scalar().least)
 
     def set_max_value(self, expr: ExprLike) -> None:
+        """Has each call check that a scalar is at most this."""
         self._as_param().set_max_value(expr)
 
     def max_value(self) -> Expr:
+        """A scalar's upper limit, or an undefined Expr."""
         return wrap(self._scalar().most)
 
     def set_estimate(self, expr: ExprLike) -> None:
+        """Tells the autoscheduler a scalar's usual value."""
         self._scalar().estimate = self._typed(expr)
 
     def estimate(self) -> Expr:
+        """A scalar's usual value, or an undefined Expr."""
         return wrap(self._scalar().estimate)
 
     def set_default_value(self, expr: ExprLike) -> None:
+        """Gives a scalar a value that stands in for an estimate."""
         self._scalar().default = self._typed(expr)
 
     def default_value(self) -> Expr:
+        """The value that stands in for an estimate, or an undefined Expr."""
         return wrap(self._scalar().default)
 
     def set_buffer(self, buffer: Any) -> None:
+        """Binds a Buffer or an array, without copying."""
         self._as_image().set(buffer)
 
     def buffer(self) -> Buffer:
+        """The Buffer that is bound, or an undefined one."""
         return self._as_image().get()
 
     def set_host_alignment(self, bytes: int) -> None:
+        """Has each call check that the buffer starts at a multiple of this many bytes."""
         self._as_image().set_host_alignment(bytes)
 
     def host_alignment(self) -> int:
+        """The bytes that a buffer's address must be a multiple of."""
         return self._as_image().host_alignment()
 
     def _dimension(self, dim: int) -> Dimension:
         return Dimension(self._buffer(), dim)
 
     def set_min_constraint(self, dim: int, expr: ExprLike) -> None:
+        """Has each call check a dimension's min."""
         self._dimension(dim).set_min(expr)
 
     def set_extent_constraint(self, dim: int, expr: ExprLike) -> None:
+        """Has each call check a dimension's extent."""
         self._dimension(dim).set_extent(expr)
 
     def set_stride_constraint(self, dim: int, expr: ExprLike) -> None:
+        """Has each call check a dimension's stride."""
         self._dimension(dim).set_stride(expr)
 
     def _estimates(self, dim: int) -> list[Node | None]:
@@ -207,9 +233,11 @@ class Parameter:
         self._buffer().dims[dim].estimate = (least, extent) if least and extent else None
 
     def set_min_constraint_estimate(self, dim: int, expr: ExprLike) -> None:
+        """Tells the autoscheduler a dimension's usual min."""
         self._estimate(dim, 0, expr)
 
     def set_extent_constraint_estimate(self, dim: int, expr: ExprLike) -> None:
+        """Tells the autoscheduler a dimension's usual extent."""
         self._estimate(dim, 1, expr)
 
     def _constraint(self, dim: int) -> BufferConstraint:
@@ -219,19 +247,25 @@ class Parameter:
         return BufferConstraint(*map(wrap, required + estimates))
 
     def buffer_constraints(self) -> list[BufferConstraint]:
+        """What is required and expected of each dimension."""
         return [self._constraint(dim) for dim in range(self._buffer().rank)]
 
     def min_constraint(self, dim: int) -> Expr:
+        """The min that a dimension must have, or an undefined Expr."""
         return self._constraint(dim).min
 
     def extent_constraint(self, dim: int) -> Expr:
+        """The extent that a dimension must have, or an undefined Expr."""
         return self._constraint(dim).extent
 
     def stride_constraint(self, dim: int) -> Expr:
+        """The stride that a dimension must have, or an undefined Expr."""
         return self._constraint(dim).stride
 
     def min_constraint_estimate(self, dim: int) -> Expr:
+        """A dimension's usual min, or an undefined Expr."""
         return self._constraint(dim).min_estimate
 
     def extent_constraint_estimate(self, dim: int) -> Expr:
+        """A dimension's usual extent, or an undefined Expr."""
         return self._constraint(dim).extent_estimate

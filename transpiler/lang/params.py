@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from ..errors import HalideError, user_location
 from ..ir import build, op
-from ..ir.node import Node, Variable, make
+from ..ir.node import Node, Variable, make, sweep
 from ..ir.types import HANDLE
 from ..native.arguments import scalar_value
 from ..program import revision
@@ -42,12 +42,15 @@ class Param(Operators):
         return self.declared.variable
 
     def name(self) -> str:
+        """The name that was given, or a made-up one."""
         return self.declared.name
 
     def type(self) -> Type:
+        """The type of its value."""
         return public_type(self.declared.dtype)
 
     def set(self, value: Any) -> None:
+        """Gives the value for `realize` to use."""
         self.declared.value = scalar_value(self.declared, value)
 
     def _limit(self, value: ExprLike) -> Node | None:
@@ -59,9 +62,11 @@ class Param(Operators):
         return build.cast(self.declared.dtype, node)
 
     def set_min_value(self, least: ExprLike) -> None:
+        """Has each call check that it is at least this."""
         self.declared.least = self._limit(least)
 
     def set_max_value(self, most: ExprLike) -> None:
+        """Has each call check that it is at most this."""
         self.declared.most = self._limit(most)
 
     def set_range(self, least: ExprLike, most: ExprLike) -> None:
@@ -70,15 +75,19 @@ class Param(Operators):
         self.set_max_value(most)
 
     def min_value(self) -> Expr:
+        """The lower limit, or an undefined Expr."""
         return wrap(self.declared.least)
 
     def max_value(self) -> Expr:
+        """The upper limit, or an undefined Expr."""
         return wrap(self.declared.most)
 
     def set_estimate(self, value: ExprLike) -> None:
+        """Tells the autoscheduler the usual value."""
         self.declared.estimate = to_node(value)
 
     def parameter(self) -> Any:
+        """The same argument as a Parameter."""
         from .parameter import Parameter
 
         return Parameter.of(self.declared)
@@ -104,15 +113,19 @@ class Dimension:
         self._parameter, self._dimension = parameter, parameter.dims[position]
 
     def min(self) -> Expr:
+        """The first coordinate."""
         return wrap(self._dimension.min)
 
     def extent(self) -> Expr:
+        """The number of coordinates."""
         return wrap(self._dimension.extent)
 
     def stride(self) -> Expr:
+        """The distance between neighbours, in elements."""
         return wrap(self._dimension.stride)
 
     def max(self) -> Expr:
+        """The last coordinate."""
         return self.min() + self.extent() - 1
 
     def _constrain(self, variable: Variable, value: ExprLike) -> Dimension:
@@ -125,9 +138,11 @@ class Dimension:
         return self
 
     def set_min(self, min: ExprLike) -> Dimension:
+        """Requires this first coordinate."""
         return self._constrain(self._dimension.min, min)
 
     def set_extent(self, extent: ExprLike) -> Dimension:
+        """Requires this extent."""
         return self._constrain(self._dimension.extent, extent)
 
     def set_stride(self, stride: ExprLike) -> Dimension:
@@ -135,13 +150,16 @@ class Dimension:
         return self._constrain(self._dimension.stride, stride)
 
     def set_bounds(self, min: ExprLike, extent: ExprLike) -> Dimension:
+        """Requires this min and this extent."""
         return self.set_min(min).set_extent(extent)
 
     def set_estimate(self, min: ExprLike, extent: ExprLike) -> Dimension:
+        """Tells the autoscheduler the usual range."""
         self._dimension.estimate = integer(min, "An estimate"), integer(extent, "An estimate")
         return self
 
     def dim(self, dimension: int) -> Dimension:
+        """Another dimension of the same buffer, so that constraints can be chained."""
         return Dimension(self._parameter, dimension)
 
 
@@ -153,6 +171,7 @@ class OutputImageParam:
 
     @property
     def declared(self) -> BufferParameter:
+        """The compiler's own record of it."""
         if self._declared is None:
             raise HalideError(
                 "This ImageParam is undefined.", "make it with a type and a number of dimensions."
@@ -160,42 +179,55 @@ class OutputImageParam:
         return self._declared
 
     def defined(self) -> bool:
+        """False if it was made without a type."""
         return self._declared is not None
 
     def name(self) -> str:
+        """The name that was given, or a made-up one."""
         return self.declared.name
 
     def type(self) -> Type:
+        """The type of the elements."""
         return public_type(self.declared.dtype)
 
     def dimensions(self) -> int:
+        """The number of dimensions."""
         return self.declared.rank
 
     def dim(self, dimension: int) -> Dimension:
+        """One dimension, for its min, extent and stride, and for constraints on them."""
         return Dimension(self.declared, dimension)
 
     def left(self) -> Expr:
+        """The first coordinate of dimension 0."""
         return self.dim(0).min()
 
     def right(self) -> Expr:
+        """The last coordinate of dimension 0."""
         return self.dim(0).max()
 
     def top(self) -> Expr:
+        """The first coordinate of dimension 1."""
         return self.dim(1).min()
 
     def bottom(self) -> Expr:
+        """The last coordinate of dimension 1."""
         return self.dim(1).max()
 
     def width(self) -> Expr:
+        """The extent of dimension 0."""
         return self.dim(0).extent()
 
     def height(self) -> Expr:
+        """The extent of dimension 1."""
         return self.dim(1).extent()
 
     def channels(self) -> Expr:
+        """The extent of dimension 2."""
         return self.dim(2).extent()
 
     def host_alignment(self) -> int:
+        """The bytes that its address must be a multiple of."""
         return self.declared.host_alignment or self.declared.dtype.bytes
 
     def set_host_alignment(self, alignment: int) -> Self:
@@ -207,11 +239,13 @@ class OutputImageParam:
         return self
 
     def set_estimates(self, estimates: Any) -> Self:
+        """Tells the autoscheduler the usual `(min, extent)` of each dimension."""
         for position, (least, extent) in enumerate(ranges(estimates, "Estimates")):
             self.dim(position).set_estimate(wrap(least), wrap(extent))
         return self
 
     def store_in(self, memory_type: MemoryType) -> Self:
+        """Accepts the kinds of memory that a caller's buffer can be in. The code is the same."""
         if memory_type not in (MemoryType.Auto, MemoryType.Heap, MemoryType.Stack):
             raise HalideError(
                 f"store_in: the caller's buffer {self.name()} cannot be in {memory_type}.",
@@ -220,6 +254,7 @@ class OutputImageParam:
         return self
 
     def parameter(self) -> Any:
+        """The same argument as a Parameter."""
         from .parameter import Parameter
 
         return Parameter.of(self.declared)
@@ -264,12 +299,16 @@ class ImageParam(OutputImageParam, Indexed):
                 f"but was given {buffer.dtype} with {len(buffer.mins)}.",
                 "convert or reshape the array, or declare the ImageParam to match it.",
             )
+        if declared.buffer is None and buffer.array is not None:
+            sweep(buffer.array.nbytes)
         declared.buffer = buffer if buffer.defined() else None
 
     def get(self) -> Buffer:
+        """The Buffer that is bound, or an undefined one."""
         return Buffer() if self.declared.buffer is None else self.declared.buffer
 
     def reset(self) -> None:
+        """Lets go of the Buffer that is bound."""
         self.declared.buffer = None
 
     def in_(self, consumers: Any = None) -> Func:
@@ -279,11 +318,14 @@ class ImageParam(OutputImageParam, Indexed):
         return wrapper_of(self.declared, consumers)
 
     def trace_loads(self) -> None:
+        """Prints each value as it is loaded."""
         self.declared.trace_loads = True
         revision.advance()
 
 
 class ArgumentKind(enum.Enum):
+    """Whether an argument is a scalar, an input buffer or an output buffer."""
+
     InputScalar = 0
     InputBuffer = 1
     OutputBuffer = 2

@@ -39,6 +39,7 @@ class Pipeline(Compiling):
 
     @staticmethod
     def of(program: Program) -> Pipeline:
+        """The Pipeline for the compiler's own record of one."""
         result = Pipeline()
         result._own = program
         return result
@@ -49,9 +50,11 @@ class Pipeline(Compiling):
         return self._own
 
     def defined(self) -> bool:
+        """Whether it has any outputs."""
         return bool(self._own.outputs)
 
     def outputs(self) -> list[Func]:
+        """The Funcs that it computes."""
         return list(map(Func.of, self._own.outputs))
 
     def apply_autoscheduler(

@@ -32,6 +32,8 @@ from ..native.process import ffi
 from ..native.replay import DIFFERENT, Recording, record
 from ..program import revision
 from ..program.parameter import BufferParameter, Parameter, ScalarParameter
+from ..program.pipeline import Program
+from ..target import Target, get_jit_target_from_environment
 from .buffer import Buffer, allocate_array, checked_array
 
 _MOST_PLANS = 256
@@ -294,15 +296,23 @@ class Callable:
             if status != DIFFERENT and status not in _MISFITS:
                 raise self._runner.pipeline.error(recording.variant, status)
         if named or len(args) != len(self._parameters):
-            args = self._in_order(args, named)
-        plan = self._run(args)
+            args = self._in_order(args, named, len(self._parameters))
+        plan = self._runner.run(*self._split(args))
         # A first call need not wait for the replay library, and shapes that keep changing gain nothing.
         if plan and plan is self._last_plan and plan is not self._recorded_plan and self._may_record:
             outputs, self._recorded_plan = len(self._runner.pipeline.outputs), plan
             self._recording = record(plan[0], plan[1], self._parameters, args, outputs)
         self._last_plan = plan
 
-    def _run(self, args: tuple[Any, ...]) -> _Plan | None:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Code for the host is compiled again for the host that loads it."""
+        pipeline = self._runner.pipeline
+        listed = self._parameters[: -len(pipeline.outputs)]
+        target = None if pipeline.target == get_jit_target_from_environment() else pipeline.target
+        return _unpickled, (pipeline.program, listed, target)
+
+    def _split(self, args: tuple[Any, ...]) -> tuple[list[Any], bytes]:
+        """The buffers, and the scalars packed."""
         values, buffers = [], []
         for position in self._scalar_positions:
             values.append(args[position])
@@ -310,11 +320,15 @@ class Callable:
             buffers.append(args[position])
         for literal in self._literals:
             buffers.insert(-len(self._runner.pipeline.outputs), literal.buffer)
-        return self._runner.run(buffers, self._runner.packed(values))
+        return buffers, self._runner.packed(values)
 
-    def _in_order(self, args: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
-        names = [parameter.name for parameter in self._parameters]
-        fix = f"pass {', '.join(names)}: the inputs, then the outputs to fill."
+    def _in_order(self, args: tuple[Any, ...], named: dict[str, Any], count: int) -> tuple[Any, ...]:
+        names = [parameter.name for parameter in self._parameters[:count]]
+        fix = (
+            f"pass {', '.join(names)}"
+            + ": the inputs, then the outputs to fill" * (count == len(self._parameters))
+            + "."
+        )
         rest = names[len(args) :]
         if unknown := [name for name in named if name not in rest]:
             how = "given twice" if unknown[0] in names else "not one of this pipeline's"
@@ -324,3 +338,7 @@ class Callable:
                 f"The pipeline takes {len(names)} arguments, but got {len(args) + len(named)}.", fix
             )
         return (*args, *(named[name] for name in rest))
+
+
+def _unpickled(program: Program, listed: list[Parameter], target: Target | None) -> Callable:
+    return Callable(JitPipeline(program, listed, target or get_jit_target_from_environment()), len(listed))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copyreg
 import dataclasses
 import enum
 import os
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -79,7 +81,7 @@ def _field_names(cls: type) -> Sequence[str]:
 class Encoder:
     """`table` is JSON. It refers to `objects` and `buffers` by their positions.
 
-    With `bound` it also holds the values and buffers that Params and ImageParams have been set to.
+    With `bound` it also holds the buffers that ImageParams have been set to.
     """
 
     def __init__(self, root: Any, bound: bool) -> None:
@@ -91,8 +93,8 @@ class Encoder:
         encoded, described = self._value(root), []
         for item in self.objects:
             fields = {name: getattr(item, name) for name in _field_names(type(item))}
-            if isinstance(item, parameter.Parameter) and not bound and not getattr(item, "is_literal", False):
-                fields["value" if "value" in fields else "buffer"] = None
+            if isinstance(item, parameter.BufferParameter) and not bound and not item.is_literal:
+                fields["buffer"] = None
             described.append(
                 [type(item).__name__, {name: self._value(value) for name, value in fields.items()}]
             )
@@ -221,6 +223,9 @@ def decode(table: Any, objects: Sequence[Any] | None, buffers: Sequence[Buffer])
         value.nodes.append(constant(dtype, held) if name == "const" else make(name, dtype, tuple(args), held))
     for item, name, field in waiting:
         vars(item)[name] = value(field)
+    for item in objects:
+        if isinstance(item, parameter.BufferParameter) and item.is_literal and item.buffer.parameter is None:
+            item.buffer.parameter = item
     return value(table["root"])
 
 
@@ -229,3 +234,31 @@ def copied(root: _T) -> _T:
     encoder = Encoder(root, bound=True)
     result: _T = decode(encoder.table, None, encoder.buffers)
     return result
+
+
+class _Shell:
+    """Stands for an object in a pickle. Tables that share it fill in one object, so identity is kept."""
+
+    def __init__(self, item: Any) -> None:
+        self._item = item
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return blank, (type(self._item).__name__,)
+
+
+_shells: weakref.WeakValueDictionary[int, _Shell] = weakref.WeakValueDictionary()
+
+
+def _reduced(root: Any) -> tuple[Any, ...]:
+    """A table is flat, where pickle alone would recurse as deep as the pipeline goes."""
+    encoder = Encoder(root, bound=True)
+    shells = [_shells.setdefault(id(item), _Shell(item)) for item in encoder.objects]
+    return decode, (encoder.table, shells, encoder.buffers)
+
+
+# Those that the public classes hold.
+for _class in (
+    *(Node, Variable, pipeline.Program, parameter.ScalarParameter, parameter.BufferParameter),
+    *(parameter.Dimension, function.Function, function.Definition, function.ReductionDomain, schedule.Level),
+):
+    copyreg.pickle(_class, _reduced)

@@ -56,18 +56,22 @@ class LoopLevel:
 
     @staticmethod
     def root() -> LoopLevel:
+        """The level outside all loops."""
         result = LoopLevel()
         result.level.is_root = True
         return result
 
     @staticmethod
     def inlined() -> LoopLevel:
+        """The level of a Func that is computed where it is used."""
         return LoopLevel()
 
     def stage_index(self) -> int:
+        """The stage that it is in, from 0 for the first definition, or -1 for any."""
         return self.level.stage
 
     def set(self, other: LoopLevel) -> None:
+        """Moves this level, and so all that was scheduled at it."""
         if not isinstance(other, LoopLevel):
             raise HalideError(f"Expected a LoopLevel, but got {other!r:.80}.", "write hl.LoopLevel(f, x).")
         vars(self.level).update(vars(other.level))
@@ -109,6 +113,7 @@ class Scheduling:
         return self
 
     def rename(self, old_name: AnyVar, new_name: AnyVar) -> Self:
+        """Has later directives know a loop by another variable."""
         self._editor().rename(loop_variable(old_name), loop_variable(new_name))
         return self
 
@@ -134,6 +139,7 @@ class Scheduling:
         return self.reorder(*inner, *outer)
 
     def serial(self, var: AnyVar) -> Self:
+        """Runs the loop's iterations one by one. This is the default."""
         self._editor().set_kind(loop_variable(var), LoopKind.SERIAL)
         return self
 
@@ -172,9 +178,11 @@ class Scheduling:
         return self
 
     def never_partition(self, *variables: AnyVar, vars: Sequence[AnyVar] = ()) -> Self:
+        """`partition` of these loops with `Partition.Never`."""
         return self._partition_each([*spread(variables), *vars], Partition.Never)
 
     def always_partition(self, *variables: AnyVar, vars: Sequence[AnyVar] = ()) -> Self:
+        """`partition` of these loops with `Partition.Always`."""
         return self._partition_each([*spread(variables), *vars], Partition.Always)
 
     def _partition_all(self, policy: Partition) -> Self:
@@ -184,9 +192,11 @@ class Scheduling:
         return self
 
     def never_partition_all(self) -> Self:
+        """`partition` of every loop with `Partition.Never`."""
         return self._partition_all(Partition.Never)
 
     def always_partition_all(self) -> Self:
+        """`partition` of every loop with `Partition.Always`."""
         return self._partition_all(Partition.Always)
 
     def atomic(self, override_associativity_test: bool = False) -> Self:
@@ -272,9 +282,11 @@ class Stage(Scheduling):
         return self._stage
 
     def name(self) -> str:
+        """Such as `f.update(0)`."""
         return self._stage.name
 
     def dump_argument_list(self) -> str:
+        """The names of its loops, innermost first."""
         names = [loop.variable.name for loop in self._stage.definition.schedule.loops]
         return " ".join(("Vars:", *names, "__outermost")) + "\n"
 

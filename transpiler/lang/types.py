@@ -36,55 +36,72 @@ class Type:
         self._lanes = lanes
 
     def code(self) -> TypeCode:
+        """Its kind."""
         kind = "uint" if self.dtype is BOOL else self.dtype.kind
         return next(code for code in TypeCode if code.name.lower() == kind)
 
     def bits(self) -> int:
+        """The width of one lane, which is 1 for a bool."""
         return self.dtype.bits
 
     def bytes(self) -> int:
+        """The bytes that one lane takes in memory."""
         return self.dtype.bytes
 
     def lanes(self) -> int:
+        """The number of lanes."""
         return self._lanes
 
     def with_code(self, code: TypeCode) -> Type:
+        """The same type with another kind."""
         return Type(code, self.bits(), self._lanes)
 
     def with_bits(self, bits: int) -> Type:
+        """The same type with another width."""
         return Type(self.code(), bits, self._lanes)
 
     def with_lanes(self, lanes: int) -> Type:
+        """The same type with another number of lanes."""
         return Type(self.code(), self.bits(), lanes)
 
     def element_of(self) -> Type:
+        """The type of one lane."""
         return self.with_lanes(1)
 
     def is_bool(self) -> bool:
+        """Whether it is bool."""
         return self.dtype is BOOL
 
     def is_int(self) -> bool:
+        """Whether it is a signed integer."""
         return self.dtype.kind == "int"
 
     def is_uint(self) -> bool:
+        """Whether it is an unsigned integer or bool."""
         return self.code() is TypeCode.UInt
 
     def is_float(self) -> bool:
+        """Whether it is a floating-point type of any width."""
         return self.dtype.is_float
 
     def is_bfloat(self) -> bool:
+        """Whether it is bfloat16."""
         return self.dtype.kind == "bfloat"
 
     def is_handle(self) -> bool:
+        """Whether it is a pointer."""
         return self.dtype.kind == "handle"
 
     def is_scalar(self) -> bool:
+        """Whether it has one lane."""
         return self._lanes == 1
 
     def is_vector(self) -> bool:
+        """Whether it has several lanes."""
         return self._lanes != 1
 
     def same_handle_type(self, other: Type) -> bool:
+        """Whether both are pointers, or neither is."""
         return self.is_handle() == other.is_handle()
 
     def can_represent(self, other: Type | int | float) -> bool:
@@ -101,9 +118,11 @@ class Type:
         return build.represents(mine, theirs.hi)
 
     def is_max(self, value: int) -> bool:
+        """Whether this is its largest value."""
         return value == self.dtype.hi
 
     def is_min(self, value: int) -> bool:
+        """Whether this is its least value."""
         return value == self.dtype.lo
 
     def max(self) -> Expr:

@@ -46,6 +46,7 @@ class Var(Operators):
 
     @staticmethod
     def of(variable: Variable) -> Var:
+        """The Var for the compiler's own record of one."""
         result = Var.__new__(Var)
         result.variable = variable
         return result
@@ -54,9 +55,11 @@ class Var(Operators):
         return self.variable
 
     def name(self) -> str:
+        """The name that was given, or a made-up one."""
         return self.variable.name
 
     def same_as(self, other: Var) -> bool:
+        """Whether the two have one name."""
         return self.name() == other.name()
 
     @staticmethod
@@ -71,12 +74,15 @@ class Var(Operators):
         return Var.of(OUTERMOST)
 
     def is_implicit(self) -> bool:
+        """Whether it is one of `hl._0`, `hl._1` and so on."""
         return self.variable in _IMPLICIT
 
     def implicit_index(self) -> int:
+        """Its position among the implicit variables, or -1."""
         return _IMPLICIT.index(self.variable) if self.is_implicit() else -1
 
     def is_placeholder(self) -> bool:
+        """Whether it is `hl._`."""
         return self.variable is PLACEHOLDER
 
     def __str__(self) -> str:
@@ -105,6 +111,7 @@ class RVar(Operators):
 
     @staticmethod
     def of(variable: Variable) -> RVar:
+        """The RVar for the compiler's own record of one."""
         result = RVar.__new__(RVar)
         result.variable = variable
         return result
@@ -118,6 +125,7 @@ class RVar(Operators):
         return self.variable
 
     def name(self) -> str:
+        """Its RDom's name and its own, or the name that was given."""
         return self.variable.name
 
     def _bound(self, which: int) -> Expr:
@@ -127,9 +135,11 @@ class RVar(Operators):
         return wrap(domain.ranges[domain.variables.index(self.variable)][which])
 
     def min(self) -> Expr:
+        """Its first value."""
         return self._bound(0)
 
     def extent(self) -> Expr:
+        """The number of values that it takes."""
         return self._bound(1)
 
     def _text(self) -> str:
@@ -150,6 +160,7 @@ class VarOrRVar:
         self.var, self.rvar = Var.of(self.variable), RVar.of(self.variable)
 
     def name(self) -> str:
+        """The variable's name."""
         return self.variable.name
 
 
@@ -225,6 +236,7 @@ class RDom(Operators):
             domain.add(f"{domain.name}${'xyzw'[position] if position < 4 else position}", least, extent)
 
     def only_variable(self) -> Variable:
+        """The compiler's own record of the variable of a one-dimensional RDom."""
         if self.dimensions() != 1:
             raise HalideError(
                 f"RDom {self._domain.name} has {self.dimensions()} dimensions, so it is not one variable.",
@@ -236,17 +248,21 @@ class RDom(Operators):
         return self.only_variable()
 
     def defined(self) -> bool:
+        """False only for `RDom()`."""
         return bool(self._domain.variables)
 
     def dimensions(self) -> int:
+        """The number of its variables."""
         return len(self._domain.variables)
 
     __len__ = dimensions
 
     def domain(self) -> ReductionDomain:
+        """The compiler's own record of it."""
         return self._domain
 
     def same_as(self, other: RDom) -> bool:
+        """Whether the two are one domain."""
         return self._domain is other._domain
 
     def where(self, predicate: ExprLike) -> None:
@@ -276,10 +292,10 @@ class RDom(Operators):
             else RVar(f"{self._domain.name}${'xyzw'[position]}")
         )
 
-    x = property(lambda self: self._named(0))
-    y = property(lambda self: self._named(1))
-    z = property(lambda self: self._named(2))
-    w = property(lambda self: self._named(3))
+    x = property(lambda self: self._named(0), doc="The variable of dimension 0.")
+    y = property(lambda self: self._named(1), doc="The variable of dimension 1.")
+    z = property(lambda self: self._named(2), doc="The variable of dimension 2.")
+    w = property(lambda self: self._named(3), doc="The variable of dimension 3.")
 
     def __repr__(self) -> str:
         return f"<transpiler.RDom {', '.join(r._text() for r in self)}>"

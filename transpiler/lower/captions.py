@@ -13,7 +13,7 @@ _MOST_NODES = 150
 _MOST_INLINED = 12
 
 
-def _definition(function: Function, definition: Definition) -> str:
+def definition_text(function: Function, definition: Definition) -> str:
     if function.made_by:
         return f"{function.name} = {function.made_by}"
     values, sign = definition.values, "="
@@ -28,6 +28,12 @@ def _definition(function: Function, definition: Definition) -> str:
             text += f", for {extent!r} values of {variable!r} from {least!r}"
     tests = [expression_text(test, _MOST_NODES) for test in build.conjuncts(definition.predicate)]
     return text + f", where {' and '.join(tests)}" * bool(tests)
+
+
+def schedule_text(function: Function, stage: int, definition: Definition) -> list[str]:
+    """One line, or none if the stage has no directives."""
+    directives = [*function.schedule.directives * (stage == 0), *definition.schedule.directives]
+    return [".".join((function.stage_name(stage), *directives))] * bool(directives)
 
 
 class Captions:
@@ -49,11 +55,8 @@ class Captions:
     def __call__(self, producer: Producer, stage: StageBody) -> tuple[str, ...]:
         function, definition = producer.function, stage.definition
         inlined = self._inlined[producer] if stage.stage == 0 else []
-        lines = [_definition(f, f.stages[0]) for f in inlined] + [_definition(function, definition)]
-        directives = [*function.schedule.directives * (stage.stage == 0), *definition.schedule.directives]
-        if directives:
-            lines.append(".".join((function.stage_name(stage.stage), *directives)))
-        return tuple(lines)
+        lines = [definition_text(f, f.stages[0]) for f in inlined] + [definition_text(function, definition)]
+        return (*lines, *schedule_text(function, stage.stage, definition))
 
 
 def _first_owner(stmt: Stmt) -> str | None:

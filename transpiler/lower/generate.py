@@ -41,12 +41,19 @@ from .tracing import Tracer
 
 
 class Generator:
-    def __init__(self, nest: Nest, tracer: Tracer, has_vectors: bool, profiler: Profiler | None) -> None:
+    def __init__(
+        self,
+        nest: Nest,
+        tracer: Tracer,
+        has_vectors: bool,
+        profiler: Profiler | None,
+        points: type[Points] = Points,
+    ) -> None:
         self._platform, self._profiler = nest.regions.inliner.arguments.platform, profiler
         self._captions = None if self._platform.is_jit else Captions(nest.producers)
         self._has_vectors = has_vectors
         self._nest, self._tracer, self._regions = nest, tracer, nest.regions
-        self._points = Points(tracer, nest.regions.observed)
+        self._points = points(tracer, nest.regions.observed)
         self._stored: dict[Scope, list[Realization]] = {}
         for realization in nest.realizations:
             self._stored.setdefault(realization.declared_store, []).append(realization)

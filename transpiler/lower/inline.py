@@ -234,6 +234,13 @@ class Inliner:
             self._inlined[key] = expand(self._prepared[function][element]).called(function.name)
         return self._inlined[key]
 
+    def inlined_sites(self) -> dict[Function, set[tuple[Node, ...]]]:
+        """Where each inline Func is evaluated, in terms of the coordinates of the stages that have it."""
+        sites: dict[Function, set[tuple[Node, ...]]] = {}
+        for function, args, _ in self._inlined:
+            sites.setdefault(function, set()).add(args)
+        return sites
+
     def _coordinate(self, node: Node) -> Node:
         return self._read_early(self._to_index(node), self._coordinates.isdisjoint)
 

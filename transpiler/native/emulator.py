@@ -222,7 +222,7 @@ class Guest:
         status = 0
         for kind, data in self._records(self._emulator.run(self._image, b"".join(request))):
             if kind == _TEXT:
-                print(data.decode(errors="replace"), end="")
+                process.show(data.decode(errors="replace"))
             elif kind == _FAILURE:
                 process.last_failure.text = data.decode()
             elif kind == _STATUS:

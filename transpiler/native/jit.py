@@ -9,12 +9,15 @@ import functools
 import json
 import os
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from ..deep_stack import with_deep_stack
 from ..emit import runtime
 from ..errors import HalideError
+from ..ir.node import sweep
 from ..ir.stmt import ErrorCode, Failure
 from ..lower.platform import Platform
 from ..program import revision
@@ -108,6 +111,18 @@ def from_cache(key: str, build: Callable[[Path], object], read: Callable[[Path],
         ) from None
 
 
+_pipelines: weakref.WeakSet[JitPipeline] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    """A thread that was compiling does not exist in the child."""
+    for pipeline in _pipelines:
+        pipeline._lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
 class Variant:
     """The code for one layout. After a cache hit, `failures` is found only once a call fails."""
 
@@ -125,6 +140,8 @@ class JitPipeline:
         self.emulator = _emulator_for(self.target)
         self._listed = list(listed or ())
         self._lock = threading.RLock()
+        _pipelines.add(self)
+        sweep()
         self._start_afresh()
         unlisted = [p for p in self._fingerprint.parameters if p not in self._listed]
         if listed is not None:
@@ -168,7 +185,7 @@ class JitPipeline:
             self._lanes = {(self.buffers.index(p), d) for p, d in module.lane_dimensions}
             return SourceFile([Export(module.name, [module])], module.platform)
 
-        return compiler.with_deep_stack(work)
+        return with_deep_stack(work)
 
     def _relevant(self, strides: Strides) -> Strides:
         """Only dimension 0 and those that vectors run along, unless the program declares them."""

@@ -19,10 +19,27 @@ from ..errors import HalideError
 _backend: Any = _cffi_backend
 ffi: Any = _backend.FFI()
 last_failure = threading.local()
+_listener = threading.local()
+
+
+def show(text: str) -> None:
+    """What a pipeline prints."""
+    getattr(_listener, "write", sys.stdout.write)(text)
+
+
+@contextlib.contextmanager
+def listening() -> Iterator[list[str]]:
+    """Collects what pipelines print on this thread."""
+    texts: list[str] = []
+    _listener.write = texts.append
+    try:
+        yield texts
+    finally:
+        del _listener.write
 
 
 def _write(text: Any) -> None:
-    print(ffi.string(text).decode(errors="replace"), end="", file=sys.stdout)
+    show(ffi.string(text).decode(errors="replace"))
 
 
 def _report(text: Any) -> None:

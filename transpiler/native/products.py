@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from ..compiler import with_deep_stack
+from ..deep_stack import with_deep_stack
 from ..emit.header import header
 from ..emit.lowered import lowered_text
 from ..emit.metadata import registration

@@ -25,6 +25,8 @@ _DIRECTIVE_FOR = {
     LoopKind.UNROLLED: "unroll",
 }
 
+_AGAIN = "To schedule afresh, call reset_schedule() first."
+
 
 def require_invariant(node: Node, what: str) -> None:
     """Refuses an expression that is not known before the pipeline's loops start."""
@@ -57,7 +59,7 @@ class StageEditor:
             raise HalideError(
                 f"{directive}: {self.name} has no loop over {variable.name}. "
                 f"Its loops, innermost first: {names}.",
-                "name one of those. A split or a fuse replaces the variables that it is given.",
+                "name one of those. A split or a fuse replaces the variables that it is given. " + _AGAIN,
             )
         return found
 
@@ -65,7 +67,8 @@ class StageEditor:
         for i, loop in enumerate(self.definition.schedule.loops):
             if loop.variable is variable and i not in replaced:
                 raise HalideError(
-                    f"{directive}: {self.name} already has a loop over {variable.name}.", "use a new Var."
+                    f"{directive}: {self.name} already has a loop over {variable.name}.",
+                    "use a new Var. " + _AGAIN,
                 )
 
     def split(

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from ..errors import Location, user_location
 from ..ir import build, op
 from ..ir.node import Node, Variable, make
+from ..ir.stmt import LoopKind
 from ..ir.traverse import find
 from ..ir.types import I32, DType, Number
 from .parameter import BufferParameter
@@ -78,6 +79,12 @@ class Definition:
         for specialization in self.specializations:
             yield from specialization.definition.branches()
         yield self
+
+    def __copy__(self) -> Definition:
+        """Without this, `copy` would go the way of a pickle, and be deep."""
+        result = Definition.__new__(Definition)
+        vars(result).update(vars(self))
+        return result
 
     def copied(self, change: Callable[[Node], Node] = lambda node: node) -> Definition:
         """A copy, to be scheduled apart from this one."""
@@ -152,6 +159,23 @@ class Function:
             BufferParameter(self.name + (f".{i}" if len(dtypes) > 1 else ""), dtype, rank)
             for i, dtype in enumerate(dtypes)
         ]
+
+    def drop_threads(self) -> None:
+        for stage in self.stages:
+            for loops in (branch.schedule.loops for branch in stage.branches()):
+                loops[:] = [
+                    replace(loop, kind=LoopKind.SERIAL) if loop.kind is LoopKind.PARALLEL else loop
+                    for loop in loops
+                ]
+
+    def reset_schedule(self) -> None:
+        """Estimates stay."""
+        dims = [DimensionSchedule(estimate=dim.estimate) for dim in self.schedule.dims]
+        self.schedule = FunctionSchedule(dims=dims, storage_order=[*range(len(dims))])
+        self.wrappers, self.schedule_file = {}, ""
+        for stage in self.stages:
+            stage.__post_init__()
+            stage.specializations, stage.otherwise_fail = [], None
 
     def value_range(self, element: int) -> tuple[Number, Number]:
         return self.outputs[element].value_range(0)

@@ -1,11 +1,13 @@
 """The shortest time of a call: noise only ever adds."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Callable
 
 # Long enough to hide the clock's cost, short enough to fit between interruptions.
-BATCH_SECONDS = 0.0005
+_BATCH_SECONDS = 0.0005
 
 
 def best_time(call: Callable[[], object], budget: float) -> float:
@@ -20,5 +22,5 @@ def best_time(call: Callable[[], object], budget: float) -> float:
         best = min(best, (end - start) / calls)
         if end >= deadline:
             return best
-        if end - start < BATCH_SECONDS:
+        if end - start < _BATCH_SECONDS:
             calls *= 2

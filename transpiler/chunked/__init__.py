@@ -1,0 +1,1 @@
+"""Realizing a pipeline chunk by chunk, on Dask."""

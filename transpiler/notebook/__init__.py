@@ -1,0 +1,1 @@
+"""Views of Buffers, pipelines and their runs. Each has plain text, and HTML that needs no script."""
