@@ -36,7 +36,7 @@ def with_scipy(block: Any) -> Any:
 
 def in_memory(side: int) -> None:
     image, smooth = smoothing()
-    pixels = da.random.default_rng(0).random((side, side), np.float32, CHUNK).persist()
+    pixels = da.random.default_rng(0).random((side, side), np.float32, chunks=CHUNK).persist()
     graphs = {
         "realize_dask": lambda: smooth.realize_dask([side, side], {image: pixels}),
         "map_overlap": lambda: pixels.map_overlap(with_scipy, 2, "none", meta=pixels._meta),
@@ -62,7 +62,9 @@ def through_zarr(side: int) -> None:
         Client(cluster) as client,
     ):
         source, result = Path(folder, "in.zarr"), Path(folder, "out.zarr")
-        da.random.default_rng(0).random((side, side), np.float32, CHUNK).to_zarr(source, compressors=None)
+        da.random.default_rng(0).random((side, side), np.float32, chunks=CHUNK).to_zarr(
+            source, compressors=None
+        )
         pixels, workers, start = da.from_zarr(source), client.run(os.getpid), time.perf_counter()
         smooth.realize_dask([side, side], {image: pixels}).to_zarr(result, compressors=None)
         seconds = time.perf_counter() - start
