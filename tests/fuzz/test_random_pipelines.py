@@ -15,7 +15,9 @@ from .runners import Failure, Worker, job_for
 from .shrink import shrink
 
 # Cases that clang 19 got wrong, or crashed on, until the C or its flags steered round that.
-CLANG_FAULTS = [(HVX, 977898613), (HVX, 464487639), (HVX, 464487831), (AARCH64, 312796599)]
+CLANG_FAULTS = [(AARCH64, 312796599)] + [
+    (HVX, seed) for seed in (977898613, 464487639, 464487831, 594619310, 594619794, 594620041)
+]
 SEEDS = {"jit": range(60), "sanitize": range(100, 120), "halide": range(200, 225), "auto": range(400, 450)}
 
 
@@ -36,7 +38,8 @@ def test_random_pipeline(worker, runner, seed):
 
 
 @pytest.mark.parametrize(
-    ("target", "seed"), [*zip(itertools.cycle(EMULATED), range(300, 345)), *CLANG_FAULTS]
+    ("target", "seed"),
+    [*zip(itertools.cycle(EMULATED), range(300, 345)), *CLANG_FAULTS, (AARCH64, 323198554)],
 )
 def test_random_pipeline_under_emulation(worker, target, seed):
     job = job_for("jit", *generate(seed), target)

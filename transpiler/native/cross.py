@@ -36,6 +36,8 @@ _SYSTEMS = {
     TargetOS.Fuchsia: "unknown-fuchsia",
 }
 _GET_CLANG = "install clang (apt install clang), or set TARGET_CC to a compiler for the target."
+# These passes of clang 19 give some loops wrong results.
+_HEXAGON_FAULTS = ("-window-sched=off", "-disable-hsdr", "-hexagon-commgep=false")
 
 
 class Tool(NamedTuple):
@@ -174,8 +176,8 @@ def clang_for(target: Target, clang: str) -> list[str]:
             str(runtime.DIRECTORY / "include"),
         ]
     if target.arch is TargetArch.Hexagon and _major_version(clang) >= 19:
-        # That scheduler, which came with clang 19, gives some loops wrong results.
-        command += ["-Xclang", "-mllvm", "-Xclang", "-window-sched=off", "-Qunused-arguments"]
+        command += [word for flag in _HEXAGON_FAULTS for word in ("-Xclang", "-mllvm", "-Xclang", flag)]
+        command += ["-Qunused-arguments"]
     return command + ["-mno-incremental-linker-compatible"] * (target.os is TargetOS.Windows)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
-from ..ir.stmt import Body, Comment, For, Let, LoopKind, Partition, when
+from ..ir.stmt import Body, Comment, For, Let, LoopKind, Partition, declared_by, when
 from ..ir.types import INDEX
 from ..lower.partition import edges, find_interior
 from ..lower.threads import work_of
@@ -98,7 +98,8 @@ class Vectorizer:
             start = index.shifted(done, 1)
             whole = None if result or not self.isa.predicates_tails else _with_tail(loop, best, first, last)
             enough, vectors, covered = whole or _cover(loop, candidate, start, last, self.isa.counts_steps)
-            guarded = loop.guarded or bool(candidate.conditions)
+            # Without a loop of their own, nothing else keeps the vectors' loads under the test.
+            guarded = loop.guarded or bool(candidate.conditions) or loop.variable not in declared_by(vectors)
             # Then vectors are refused only for a row that is empty, or that fails a condition.
             is_final = (
                 bool(whole)
