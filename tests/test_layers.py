@@ -20,7 +20,7 @@ LAYERS = [
     "native",
     "lang",
     "autoschedule imageio",
-    "chunked derivatives generators notebook",
+    "chunked derivatives generators lifting notebook",
     "__init__ cli",
     "__main__",
 ]

@@ -66,6 +66,7 @@ from .lang.fixed_point import (
     widening_sub,
 )
 from .lang.func import EvictionKey, Func, evaluate, funcs, lambda_func
+from .lang.lifting import from_c
 from .lang.math import (
     acos,
     acosh,

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .errors import HalideError
 from .generators import command
+from .lifting import command as translation
 
 
 def _load(script: str, arguments: Sequence[str]) -> None:
@@ -45,6 +46,12 @@ def _tune(arguments: list[str]) -> None:
     command.tune(_with_generator("tune", command.add_tuning_options, arguments))
 
 
+def _translate(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("transpiler translate", description=_COMMANDS["translate"][1])
+    translation.add_options(parser)
+    translation.translate(parser.parse_args(arguments))
+
+
 def _cmake(arguments: list[str]) -> None:
     argparse.ArgumentParser("transpiler cmake", description=_COMMANDS["cmake"][1]).parse_args(arguments)
     print(Path(command.__file__).with_name("Transpiler.cmake").as_posix())
@@ -53,6 +60,7 @@ def _cmake(arguments: list[str]) -> None:
 _COMMANDS = {
     "generate": (_generate, "Writes a generator's pipeline as C, objects and other files."),
     "tune": (_tune, "Searches for a generator's fastest schedule, which later builds then use."),
+    "translate": (_translate, "Rewrites a C file so that its loop nests run on vectors and threads."),
     "cmake": (_cmake, "Prints the path of the file that defines add_transpiler_library for CMake."),
 }
 

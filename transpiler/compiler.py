@@ -16,6 +16,7 @@ from .lower import entry, logging
 from .lower.arguments import Arguments
 from .lower.branches import branch_on_updates
 from .lower.captions import with_resumptions
+from .lower.embedding import Embedding, own_memory
 from .lower.floats import halves_as_bits
 from .lower.generate import Generator
 from .lower.inline import Inliner
@@ -87,6 +88,10 @@ class _Backend:
         setup = entry.reserve(
             self._threads, self._scratch, self.memory.definitions, self.scratch_bytes, platform
         )
+        if platform.is_embedded and self.scratch_bytes is not index.ZERO:
+            taken, given_back = own_memory(self._scratch, self.scratch_bytes, platform)
+            setup = [*entry.team(self._threads), *self.memory.definitions, *taken]
+            body, self.scratch_bytes = body + given_back, index.ZERO
         setup = entry.with_wanted_checks(setup, platform)
         checks = entry.without_size_question(checks) if self.scratch_bytes is index.ZERO else checks
         body = name_values(tidy([*checks, *setup, self._streams.definition(), *body, Return(entry.SUCCESS)]))
@@ -140,15 +145,19 @@ def lower(
     name: str,
     target: Target,
     strides: entry.KnownStrides | None = None,
+    embedding: Embedding | None = None,
 ) -> Module:
     """`strides` is given for the JIT, whose code is specialised to the layout of its buffers."""
-    platform = Platform(target, is_jit=strides is not None)
+    platform = Platform(target, is_jit=strides is not None, is_embedded=embedding is not None)
     if target.arch is TargetArch.Hexagon and target.bits != 32:
         raise errors.HalideError(f"The target {target} does not exist.", "Hexagon has 32 bits.")
     inliner = _inline(program, inputs, platform)
     arguments, producers = inliner.arguments, list(inliner.producers.values())
     lane_dimensions = entry.lane_dimensions(producers)
-    entry.fix_strides(arguments, lane_dimensions, strides)
+    if embedding:
+        embedding.bind(arguments)
+    else:
+        entry.fix_strides(arguments, lane_dimensions, strides)
     title = program.outputs[0].name if platform.is_jit else name
 
     tracer = Tracer(target)
@@ -161,7 +170,15 @@ def lower(
     body = tracer.around_pipeline(program.outputs[0].name, required, generator.body())
     requirements = entry.check_requirements(program, inliner)
     log = logging.log_arguments(title, arguments) if platform.logs else []
-    checks = entry.entry_statements(nest, arguments, required, log) + requirements
+    parameters = arguments.parameters
+    if embedding:
+        parameters = [*embedding.pointers, *(scalar.variable for scalar in arguments.scalars)]
+        checks, body = (
+            embedding.statements(nest, arguments),
+            body + rewrite(embedding.last, arguments.substitute),
+        )
+    else:
+        checks = entry.entry_statements(nest, arguments, required, log) + requirements
     checks = rewrite(checks, flattener(generator.root_layouts))
     as_bits = halves_as_bits()
     checks, body = (entry.with_wanted_checks(rewrite(part, as_bits), platform) for part in (checks, body))
@@ -180,7 +197,7 @@ def lower(
         body = [*logging.log_allocations(sizes, scratch_bytes), *body, *logging.log_exit(title)]
     definitions = [*nest.regions.definitions, *backend.memory.definitions]
     return Module(
-        **vars(backend.routine(name, arguments.parameters, checks, body)),
+        **vars(backend.routine(name, parameters, checks, body)),
         arguments=arguments,
         reads={buffer: required[buffer] for buffer in arguments.described if buffer in required},
         spelled_out=lambda node: entry.spelled_out(definitions)(node),

@@ -10,6 +10,7 @@ from ..ir.node import Node, Variable
 from ..ir.traverse import find
 from ..lower.graph import Producer, Source, StageBody
 from ..program.directives import StageEditor
+from ..target import TargetFeature
 from .machine import Machine
 from .plan import FEW, Block, Choices, Func, Group, Place, Range, Stage, Use, extent, points
 from .regions import Regions
@@ -120,7 +121,10 @@ class Shapes:
         rounds = any(
             v.type.is_float and v.op not in (op.MIN, op.MAX, op.SELECT) for v in body.definition.values
         )
-        return self._reassociate or not rounds
+        is_strict = self._survey.target.has_feature(TargetFeature.StrictFloat)
+        return self._reassociate or not (
+            rounds or (is_strict and any(v.type.is_float for v in body.definition.values))
+        )
 
     def _choose_lanes(self, stage: Stage, key: str) -> None:
         body, func, box, machine = stage.body, stage.func, stage.box, self._machine

@@ -49,6 +49,11 @@ def load_plugin(lib_name: str) -> None:
         )
 
 
+def usual_threads(target: Target) -> int:
+    host = get_host_target()
+    return thread_count() if (target.arch, target.os) == (host.arch, host.os) else _USUAL_THREADS
+
+
 def _count(value: Any, what: str, least: int) -> int:
     try:
         count = int(value) if isinstance(value, str) else operator.index(value)
@@ -125,8 +130,7 @@ class Autoscheduling:
         return Parameter.of(_find(buffers, index, "input"))._as_image()
 
     def _options(self, target: Any, threads: Any, scratch_budget: Any, sizes: Any, reassociate: bool) -> Any:
-        chosen, host = self._target(target), get_host_target()
-        usual = thread_count() if (chosen.arch, chosen.os) == (host.arch, host.os) else _USUAL_THREADS
+        chosen = self._target(target)
         rank = self._frozen_program().outputs[0].rank
         if sizes is not None and (not isinstance(sizes, (list, tuple)) or len(sizes) != rank):
             raise HalideError(
@@ -135,7 +139,9 @@ class Autoscheduling:
             )
         return late("autoschedule.automatic").Options(
             chosen,
-            usual if threads is None else min(_count(threads, "The number of threads", 1), 4096),
+            usual_threads(chosen)
+            if threads is None
+            else min(_count(threads, "The number of threads", 1), 4096),
             None if scratch_budget is None else _count(scratch_budget, "The scratch budget", 0),
             None if sizes is None else [_count(size, "A size", 1) for size in sizes],
             bool(reassociate),

@@ -74,6 +74,11 @@ _SHARED = [
 _VARIABLE_FIELDS = ("name", "type", "lo", "hi", "owner", "source", "sticky")
 
 
+def _listed_class(item: Any) -> type:
+    """A subclass is stored as the class that it extends."""
+    return next(cls for cls in type(item).__mro__ if cls in CLASSES.values())
+
+
 def _field_names(cls: type) -> Sequence[str]:
     return _VARIABLE_FIELDS if cls is Variable else [field.name for field in dataclasses.fields(cls)]
 
@@ -92,11 +97,11 @@ class Encoder:
         self._rows: list[Any] = []
         encoded, described = self._value(root), []
         for item in self.objects:
-            fields = {name: getattr(item, name) for name in _field_names(type(item))}
+            fields = {name: getattr(item, name) for name in _field_names(_listed_class(item))}
             if isinstance(item, parameter.BufferParameter) and not bound and not item.is_literal:
                 fields["buffer"] = None
             described.append(
-                [type(item).__name__, {name: self._value(value) for name, value in fields.items()}]
+                [_listed_class(item).__name__, {name: self._value(value) for name, value in fields.items()}]
             )
         self.table = {"root": encoded, "objects": described, "nodes": self._rows}
 
@@ -243,7 +248,7 @@ class _Shell:
         self._item = item
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return blank, (type(self._item).__name__,)
+        return blank, (_listed_class(self._item).__name__,)
 
 
 _shells: weakref.WeakValueDictionary[int, _Shell] = weakref.WeakValueDictionary()

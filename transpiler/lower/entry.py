@@ -252,9 +252,13 @@ def typical_values(arguments: Arguments, body: Body) -> dict[Variable, Node]:
     return typical
 
 
+def team(threads: Node) -> Body:
+    return [Let(threads, _THREADS())] if isinstance(threads, Variable) else []
+
+
 def reserve(threads: Node, scratch: Variable, definitions: Body, size: Node, platform: Platform) -> Body:
     """Answers a question about the working memory, or else finds the aligned start of it."""
-    body: Body = [Let(threads, _THREADS())] if isinstance(threads, Variable) else []
+    body = team(threads)
     if size is index.ZERO:
         return [*body, Let(scratch, build.intrinsic("NULL", scratch.type))]
     total = index.shifted(size, platform.alignment)

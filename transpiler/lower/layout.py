@@ -24,6 +24,8 @@ class Layout:
     known: tuple[Number, Number] | None = None
     folds: dict[int, Node] = field(default_factory=dict)  # the extent of each dimension that is a ring
     capacity: Node | None = None  # in elements, if the pipeline allocates it
+    reach: tuple[Node, Node] | None = None  # what `offsets` gives, if the bounds do not say
+    is_sparse: bool = False  # not all between those may be read, so neither may an element's neighbours
 
     def __post_init__(self) -> None:
         self.element = stored_as(self.stored)
@@ -38,6 +40,8 @@ class Layout:
 
     def offsets(self) -> tuple[Node, Node]:
         """The least and the greatest offset of any element, in terms of the pipeline's arguments."""
+        if self.reach is not None:
+            return self.reach
         if self.capacity is not None:
             return index.ZERO, index.shifted(self.capacity, -1)
         spans = [

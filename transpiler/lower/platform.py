@@ -32,6 +32,7 @@ class Platform:
     target: Target
     is_jit: bool = False
     is_kernel: bool = False  # it answers to a host, which words its errors
+    is_embedded: bool = False  # it is part of a user's file, and exports nothing
 
     def _has(self, feature: TargetFeature) -> bool:
         return self.target.has_feature(feature)
@@ -99,7 +100,7 @@ class Platform:
 
     @property
     def words_errors(self) -> bool:
-        return self.is_jit or not (self.is_bare or self.is_kernel)
+        return self.is_jit or not (self.is_bare or self.is_kernel or self.is_embedded)
 
     @property
     def logs(self) -> bool:

@@ -66,9 +66,15 @@ class Compiler(NamedTuple):
         has_openmp, _ = self._run(work, "-fopenmp", "openmp.c", "-o", "openmp")
         (work / "facts.json").write_text(json.dumps([family, has_openmp]))
 
-    def build_library(self, source: str, isa_flags: Sequence[str], has_vectors: bool, work: Path) -> None:
+    @property
+    def facts(self) -> tuple[str, bool]:
+        """Its family, and whether it has OpenMP."""
         facts = cache.obtain(cache.key_of("facts", self.identity), self._probe) / "facts.json"
         family, has_openmp = json.loads(facts.read_bytes())
+        return family, has_openmp
+
+    def build_library(self, source: str, isa_flags: Sequence[str], has_vectors: bool, work: Path) -> None:
+        family, has_openmp = self.facts
         flags = [*_COMMON, *FLOAT_FLAGS, *_FLAGS[family], *isa_flags]
         flags += ["-fopenmp"] * has_openmp
         (work / "pipeline.c").write_text(source, encoding="utf-8")

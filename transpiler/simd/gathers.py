@@ -122,7 +122,11 @@ class Gathers:
         select, lanes = self._select, group[0].args[2]
         offsets = select(lanes)
         spans = [self._isa.gather_nearby(node.value, select.register_bits(I32)) for node in group]
-        if None in spans or self._crosses_rows(lanes):
+        if (
+            None in spans
+            or self._crosses_rows(lanes)
+            or any(base_pointer(n.args[0]).source.is_sparse for n in group)
+        ):
             self._done |= dict(zip(group, self._by_lane(group, lanes), strict=True))
             return
         # In resampling a vector's lanes lie close together, and in order.

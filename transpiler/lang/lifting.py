@@ -1,0 +1,29 @@
+"""The way in to the C front end, which is imported only when it is called."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..target import Target, get_host_target
+from .late import late
+
+
+def from_c(
+    source: Any,
+    function: str | None = None,
+    *,
+    target: Target | str | None = None,
+    includes: Sequence[Any] = (),
+    defines: Sequence[str] = (),
+    reassociate: bool = False,
+    approximate: bool = False,
+) -> Any:
+    """Lifts the loops of a C function, by default the last that has any, from source text or a Path.
+
+    The result has `funcs`, `inputs` and `pipelines`, and calling it calls the function on NumPy arrays.
+    """
+    chosen = get_host_target() if target is None else Target(target)
+    return late("lifting.kernel").lift(
+        source, function, chosen, includes, defines, reassociate=reassociate, approximate=approximate
+    )

@@ -1,0 +1,354 @@
+"""Evaluates C expressions symbolically."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, TypeVar
+
+import numpy as np
+from pycparser import c_ast  # type: ignore[import-untyped]
+
+from ..ir import build, op
+from ..ir.node import Node
+from ..ir.traverse import Rewriter
+from ..ir.types import BOOL, F32, F64, I32, I64, U32, U64
+from . import arithmetic
+from .arithmetic import COMPARISONS, balanced, convert, is_true, promoted
+from .model import Memory, NeedsCases, Unliftable, is_invariant
+from .scopes import qualified, scalar_type
+from .state import ZERO, Machine
+from .types import (
+    VOID,
+    Address,
+    Array,
+    CType,
+    Name,
+    Other,
+    Pointer,
+    Scalar,
+    Struct,
+    Unknown,
+    Value,
+    count_of,
+    innermost,
+    size_of,
+)
+
+_T = TypeVar("_T")
+_ONE = build.const(I32, 1)
+_MOST_CHOICES = 32
+
+
+def _nearest_float32(text: str) -> float:
+    """Going by way of a double would round twice."""
+    with np.errstate(over="ignore"):
+        near = np.float32(text)
+        options = [near, np.nextafter(near, np.float32(0)), np.nextafter(near, np.float32(np.inf))]
+    if not np.isfinite(options).all() or not near:
+        return float(near)
+    return min(map(float, options), key=lambda option: abs(Fraction(option) - Fraction(text)))
+
+
+class Expressions(Machine):
+    is_bounding = False  # a loop's test is being read, which must keep its form
+
+    def call(self, node: Any) -> Value:
+        raise NotImplementedError
+
+    def number(self, node: Any) -> Node:
+        value = self.value(node)
+        if not isinstance(value, Node):
+            raise Unliftable("a pointer or a struct is used as a number")
+        return value
+
+    def address(self, node: Any) -> Address:
+        value = self.value(node)
+        if not isinstance(value, Address):
+            raise Unliftable("a number is used as a pointer")
+        return value
+
+    def condition(self, node: Any) -> Node:
+        value = self.value(node)
+        if isinstance(value, Address):
+            is_array = isinstance(value.base, Name) or value.base.length or not value.offset.equals(0)
+            test = build.TRUE if is_array else self.symbol(f"{value.base.text} != 0", BOOL, value.base.needs)
+        elif isinstance(value, Node):
+            test = is_true(value)
+        else:
+            raise Unliftable("a struct is used as a condition")
+        return self.decided(test)
+
+    def decided(self, test: Node) -> Node:
+        return Rewriter(replacements=self.assumed)(test) if self.assumed else test
+
+    def branched(self, condition: Node, then: Callable[[], _T], otherwise: Callable[[], _T]) -> tuple[_T, _T]:
+        """Runs both from the same state, and merges what they leave."""
+        start, outcomes = self.state, []
+        for guard, work in ((condition, then), (build.logical_not(condition), otherwise)):
+            self.state = start.copy()
+            self.guards.append(guard)
+            try:
+                outcomes.append((work(), self.state))
+            finally:
+                self.guards.pop()
+        self.state = self.merged(condition, outcomes[0][1], outcomes[1][1])
+        return outcomes[0][0], outcomes[1][0]
+
+    def value(self, node: Any) -> Value:
+        match node:
+            case c_ast.Constant():
+                return self._constant(node)
+            case c_ast.ID() | c_ast.ArrayRef() | c_ast.StructRef() | c_ast.UnaryOp(op="*"):
+                return self.read(self.place(node))
+            case c_ast.UnaryOp():
+                return self._unary(node)
+            case c_ast.BinaryOp(op="&&" | "||"):
+                first, decided = self.condition(node.left), build.const(BOOL, node.op == "||")
+                if first.is_const:
+                    return decided if first is decided else self.condition(node.right)
+                goes_on = build.logical_not(first) if node.op == "||" else first
+                second, _ = self.branched(goes_on, lambda: self.condition(node.right), lambda: decided)
+                return build.binary(op.OR if node.op == "||" else op.AND, first, second)
+            case c_ast.BinaryOp():
+                return self.binary(node.op, self.value(node.left), self.value(node.right))
+            case c_ast.TernaryOp():
+                return self._ternary(node)
+            case c_ast.Assignment():
+                place, value = self.place(node.lvalue), self.value(node.rvalue)
+                return self.write(
+                    place, value if node.op == "=" else self.binary(node.op[:-1], self.read(place), value)
+                )
+            case c_ast.Cast():
+                return self.converted(self.value(node.expr), self.type_of(node.to_type))
+            case c_ast.ExprList():
+                return [self.value(each) for each in node.exprs][-1]
+            case c_ast.FuncCall():
+                return self.call(node)
+        raise Unliftable("it uses a compound literal, or an extension of C")
+
+    def _constant(self, node: Any) -> Node:
+        text = node.value.lower()
+        if node.type == "string" or (
+            text[-1] == "'" and not re.fullmatch(r"'(\\[0-7]{1,2}|\\x[0-7]?.|\\?[ -~])'", text)
+        ):
+            raise Unliftable("it uses a string, or a character that is not ASCII")
+        if text[-1] == "'":
+            return build.const(I32, ord(ast.literal_eval(node.value.replace("\\?", "?"))[-1]))
+        if node.type in ("float", "double", "long double"):
+            if node.type == "long double":
+                raise Unliftable("it uses long double")
+            digits, dtype = (text[:-1], F32) if node.type == "float" else (text, F64)
+            is_hex = digits.startswith("0x")
+            return build.const(
+                dtype,
+                float.fromhex(digits)
+                if is_hex
+                else _nearest_float32(digits)
+                if dtype is F32
+                else float(digits),
+            )
+        digits = text.rstrip("ul")
+        value, suffix = int(digits, 8 if re.fullmatch(r"0\d+", digits) else 0), text[len(digits) :]
+        types = (I32, U32, I64, U64) if digits[0] == "0" or "u" in suffix else (I32, I64, U64)
+        bits = (32, self.long.bits, 64)[suffix.count("l")]
+        fitting = (t for t in types if t.bits >= bits and value <= t.hi and not ("u" in suffix and t.signed))
+        return build.const(next(fitting, U64), value)
+
+    def place(self, node: Any) -> Address:
+        self.at = node.coord.line if node.coord else self.at
+        match node:
+            case c_ast.ID():
+                name = self.find(node.name)
+                if not isinstance(name, Name):
+                    raise Unliftable(f"{node.name} is not a variable that it can follow")
+                return self._whole(name)
+            case c_ast.UnaryOp(op="*"):
+                return self.address(node.expr)
+            case c_ast.ArrayRef():
+                address = self.binary("+", self.value(node.name), self.value(node.subscript))
+                assert isinstance(address, Address)
+                return address
+            case c_ast.StructRef():
+                whole = self.address(node.name) if node.type == "->" else self.place(node.name)
+                return self._member(whole, node.field.name, node.type)
+        raise Unliftable("it assigns to something that is not a variable or an element")
+
+    @staticmethod
+    def _whole(name: Name) -> Address:
+        is_in_memory = isinstance(name.ctype, Array) and name.memory and not name.has_cells
+        return Address(name.memory if is_in_memory and name.memory else name, ZERO, name.ctype)
+
+    def _member(self, whole: Address, field: str, symbol: str) -> Address:
+        members = whole.to.members() if isinstance(whole.to, Struct) else {}
+        if field not in members:
+            raise Unliftable(f"{field} is a member of a union, or of a struct that is not known")
+        base, ctype = whole.base, qualified(members[field], ["volatile"] * whole.to.is_volatile)
+        is_variable = isinstance(base, Name) and base.is_outer and not base.has_cells
+        if is_variable or (
+            isinstance(base, Memory) and symbol == "->" and whole.offset.equals(0) and not base.length
+        ):
+            if field not in base.members:
+                text = f"{base.text}{'.' if is_variable else '->'}{field}"
+                needs = (*base.needs, *[base.text] * (not is_variable))
+                name = base.members[field] = Name(text, ctype, is_exposed=True, needs=needs)
+                name.memory = Memory(text, text, needs) if isinstance(ctype, Array) else None
+            return self._whole(base.members[field])
+        innermost(whole.to)
+        before = sum(size_of(members[other]).lo for other in [*members][: [*members].index(field)])
+        return Address(base, build.add(whole.offset, build.const(I64, before)), ctype)
+
+    def _parts(self, place: Address) -> list[Address]:
+        element = qualified(Scalar(scalar_type(place.to)), ["volatile"] * place.to.is_volatile)
+        if isinstance(place.base, Name) and not place.base.has_cells:
+            raise Unliftable(f"the whole of the struct {place.base.text} is used")
+        first = place._replace(to=element)
+        return [self._moved(first, build.const(I32, i)) for i in range(int(count_of(place.to).lo))]
+
+    def read(self, place: Address) -> Value:
+        if isinstance(place.to, Array):
+            return place._replace(to=place.to.of)
+        if isinstance(place.to, Struct):
+            return [part for part in map(self.read, self._parts(place)) if isinstance(part, Node)]
+        if isinstance(place.base, Name) and not place.offset.is_const and isinstance(place.to, Scalar):
+            return self._any_cell(place, place.base)
+        value = self.load(place)
+        if isinstance(value, Unknown):
+            raise Unliftable(value.reason)
+        return value
+
+    def _any_cell(self, place: Address, name: Name) -> Value:
+        """An element of a small array of variables, at an index that is not a constant."""
+        if count_of(name.ctype).hi > _MOST_CHOICES or not name.has_cells:
+            raise Unliftable(f"the small array {name.text} is indexed by a variable")
+        *others, last = self._parts(Address(name, ZERO, name.ctype))
+        value, position = self.read(last), self.in_units(place.offset, scalar_type(place.to).bytes).node()
+        for i, part in enumerate(others):
+            value = self.either(build.eq(position, build.const(I32, i)), self.read(part), value)
+        return value
+
+    def write(self, place: Address, value: Value) -> Value:
+        if isinstance(value, list):
+            for part, each in zip(self._parts(place), value, strict=True):
+                self.store(part, each)
+            return value
+        if isinstance(place.to, Pointer) and isinstance(place.base, Memory):
+            raise Unliftable("it reads or writes pointers in memory")
+        self.store(place, value := self.converted(value, place.to))
+        return value
+
+    def converted(self, value: Value, ctype: CType) -> Value:
+        if isinstance(ctype, Other) and ctype.description == VOID.description:
+            return Unknown("a void value is used")
+        if isinstance(ctype, Pointer):
+            if isinstance(value, Address):
+                return value._replace(to=qualified(ctype.to, ["volatile"] * value.to.is_volatile))
+            return Unknown("a number is used as a pointer")
+        if isinstance(value, Node):
+            return convert(value, scalar_type(ctype))
+        if isinstance(value, Address):
+            raise Unliftable("a pointer is used as a number")
+        return value
+
+    def _moved(self, address: Address, count: Node, name: str = op.ADD) -> Address:
+        # An unsigned offset as wide as a pointer wraps as a signed one does.
+        count = build.cast(self.size, count) if count.type.bits == self.size.bits else count
+        return address._replace(
+            offset=build.binary(name, address.offset, build.mul(build.cast(I64, count), size_of(address.to)))
+        )
+
+    def distance(self, a: Address, b: Address) -> Node:
+        """In bytes."""
+        gap = build.sub(a.offset, b.offset)
+        if a.base is b.base:
+            return gap
+        if isinstance(a.base, Name) or isinstance(b.base, Name) or a.base.is_temporary or b.base.is_temporary:
+            raise Unliftable("it compares pointers to different arrays")
+        text = f"(const char *){a.base.text} - (const char *){b.base.text}"
+        return build.add(self.symbol(text, I64, (*a.base.needs, *b.base.needs)), gap)
+
+    def binary(self, symbol: str, a: Value, b: Value) -> Value:
+        a, b = (b, a) if symbol in (">", ">=") or (symbol == "+" and isinstance(b, Address)) else (a, b)
+        if isinstance(a, Address) and isinstance(b, Node) and symbol in "+-":
+            return self._moved(a, b, op.ADD if symbol == "+" else op.SUB)
+        if isinstance(a, Address) and isinstance(b, Address):
+            if symbol != "-":
+                a, b = self.exact()(self.distance(a, b)).node(), build.const(I32, 0)
+            elif (size := size_of(a.to)).is_const:
+                return build.cast(self.size, self.in_units(self.distance(a, b), size.value).node())
+        if not (isinstance(a, Node) and isinstance(b, Node)):
+            pointer = a if isinstance(a, Address) else b
+            if symbol in ("==", "!=") and isinstance(pointer, Address) and isinstance(pointer.base, Memory):
+                test = self.symbol(f"{pointer.base.text} != 0", BOOL, pointer.base.needs)
+                return test if symbol == "!=" else build.logical_not(test)
+            raise Unliftable(
+                next(
+                    (x.reason for x in (a, b) if isinstance(x, Unknown)), f"{symbol} is applied to a pointer"
+                )
+            )
+        if symbol not in COMPARISONS:
+            return arithmetic.binary(symbol, a, b)
+        a, b = balanced(a, b)
+        is_open = self.is_bounding or any(variable.owner for variable in a.free | b.free)
+        return (not is_open and self.exact().comparison(COMPARISONS[symbol], a, b)) or arithmetic.compare(
+            COMPARISONS[symbol], a, b
+        )
+
+    def _unary(self, node: Any) -> Value:
+        match node.op:
+            case "&":
+                return self.place(node.expr)
+            case "!":
+                return build.logical_not(self.condition(node.expr))
+            case "++" | "--" | "p++" | "p--":
+                old = self.read(place := self.place(node.expr))
+                new = self.write(place, self.binary(node.op[-1], old, _ONE))
+                return old if node.op[0] == "p" else new
+            case "sizeof":
+                is_type = isinstance(node.expr, c_ast.Typename)
+                ctype = self.type_of(node.expr) if is_type else self.aside(lambda: self.place(node.expr)).to
+                if isinstance(innermost(ctype), Pointer):
+                    raise Unliftable("it takes the size of a pointer")
+                return build.cast(self.size.unsigned, size_of(ctype))
+            case "-" | "+" | "~":
+                value = self.number(node.expr)
+                value = build.cast(promoted(value.type), value)
+                return (
+                    value
+                    if node.op == "+"
+                    else build.negate(value)
+                    if node.op == "-"
+                    else build.logical_not(value)
+                )
+        raise Unliftable(f"it uses {node.op}")
+
+    def aside(self, work: Callable[[], _T]) -> _T:
+        """Does it, and forgets its effects."""
+        state, found = self.state, self.found
+        self.state, self.found = state.copy(), found.copy()
+        exits = [[*frame.exits] for frame in self.frames]
+        try:
+            return work()
+        finally:
+            self.state, self.found = state, found
+            for frame, own in zip(self.frames, exits, strict=False):
+                frame.exits = own
+
+    def _ternary(self, node: Any) -> Value:
+        condition = self.condition(node.cond)
+        if condition.is_const:
+            taken, other = (node.iftrue, node.iffalse) if condition.value else (node.iffalse, node.iftrue)
+            unused, value = self.aside(lambda: self.value(other)), self.value(taken)
+            return (
+                balanced(value, unused)[0] if isinstance(value, Node) and isinstance(unused, Node) else value
+            )
+        a, b = self.branched(condition, lambda: self.value(node.iftrue), lambda: self.value(node.iffalse))
+        if isinstance(a, Node) != isinstance(b, Node):
+            if is_invariant(condition):
+                raise NeedsCases(condition, (1, 0))
+            raise Unliftable("a pointer depends on a condition")
+        return self.either(
+            condition, *(balanced(a, b) if isinstance(a, Node) and isinstance(b, Node) else (a, b))
+        )
