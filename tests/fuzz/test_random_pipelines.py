@@ -16,7 +16,8 @@ from .shrink import shrink
 
 # Cases that clang 19 got wrong, or crashed on, until the C or its flags steered round that.
 CLANG_FAULTS = [(AARCH64, 312796599)] + [
-    (HVX, seed) for seed in (977898613, 464487639, 464487831, 594619310, 594619794, 594620041)
+    (HVX, seed)
+    for seed in (977898613, 464487639, 464487831, 594619310, 594619794, 594620041, 740242298, 740242352)
 ]
 SEEDS = {"jit": range(60), "sanitize": range(100, 120), "halide": range(200, 225), "auto": range(400, 450)}
 

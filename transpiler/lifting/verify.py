@@ -227,7 +227,7 @@ class Verifier:
                 self.obstacles[function.item.name] = error.message
         # The original is compared as C defines it, and timed as a compiler would really build it.
         builds = {"original": (source.text, True), "translated": (text, False)} | (
-            {"timed": (source.text, False)} if is_timed and is_native else {}
+            {"timed": (source.text, True)} if is_timed and is_native else {}
         )
         self._paths = {name: folder / name / emulator.PROGRAM for name in builds}
         with ThreadPoolExecutor(2) as pool:
@@ -238,7 +238,7 @@ class Verifier:
                 )
             ]
 
-    def _build(self, work: Path, text: str, is_exact: bool) -> None:
+    def _build(self, work: Path, text: str, is_original: bool) -> None:
         source = self._translation.source
         work.mkdir()
         (work / "kernels.c").write_bytes(with_entry(text, self.functions, [*source.users_macros]))
@@ -253,7 +253,7 @@ class Verifier:
             tool = cross.Tool(
                 (*self._emulator.compiler().command, *flags, "-O3", "-fvectorize", "-fslp-vectorize")
             )
-            own = ("-O2", "-fno-vectorize", "-fno-slp-vectorize") * (not is_exact)
+            own = ("-O2", "-fno-vectorize", "-fno-slp-vectorize") * (not is_original)
             tool.run(
                 *own,
                 "-Wno-implicit-function-declaration",
@@ -269,8 +269,8 @@ class Verifier:
         flags += [
             "-O3",
             "-DTP_TIMED",
-            *["-ffp-contract=off"] * is_exact,
-            *["-fopenmp"] * (text is not source.text and find_compiler().facts[1]),
+            *["-ffp-contract=off"] * (work.name != "timed"),
+            *["-fopenmp"] * (not is_original and find_compiler().facts[1]),
         ]
         rest = (
             "kernels.c",
