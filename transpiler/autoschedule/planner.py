@@ -158,6 +158,8 @@ class Planner:
             any(use.stage.lane in x.free for x in use.site) for use in uses
         ):
             return False
+        if self._shapes.wants_lanes_along_reduction(func):
+            return False
         # If it is read at several places, a whole box of it is computed at each point.
         places = {(use.stage, tuple(x for x in use.site if not x.is_const)) for use in uses}
         is_once = len(places) == len({use.stage for use in uses})

@@ -109,10 +109,26 @@ class Shapes:
                     Use(Stage(func, body, box, set(), False), tuple(box))
                 ] = None
 
-    def _may_reorder(self, stage: Stage) -> bool:
+    def _contiguous_reduction(self, func: Func, body: StageBody) -> Variable | None:
+        """A long one along which the terms lie in memory, while the Func's own rows run across them."""
+        inner = next(iter(body.reductions), None)
+        if inner is None or extent(self._regions.reductions[inner]) < _LONG_REDUCTION // 2:
+            return None
+        if any(inner in x.free for write in body.writes for x in write.site):
+            return None
+        lane = None if func.lane_dimension is None else body.pure.get(func.lane_dimension)
+        sites = [(s, call.args) for s, calls in body.reads.items() for call in calls if s is not func.producer]
+        is_crossed = lane is None or all(step_of(*site, lane) != 1 for site in sites)
+        return inner if is_crossed and any(step_of(*site, inner) == 1 for site in sites) else None
+
+    def wants_lanes_along_reduction(self, func: Func) -> bool:
+        return self._machine.isa is not None and any(
+            self._contiguous_reduction(func, body) and self._may_reorder(func, body) for body in func.producer.stages
+        )
+
+    def _may_reorder(self, func: Func, body: StageBody) -> bool:
         """Whether the terms of its reduction may be taken in another order."""
-        body = stage.body
-        editor = StageEditor(stage.func.producer.function, body.stage, body.definition)
+        editor = StageEditor(func.producer.function, body.stage, body.definition)
         monoid = (
             editor.monoid() if body.reductions and not body.effects and editor.ordered_reductions() else None
         )
@@ -140,20 +156,10 @@ class Shapes:
             channels[: 1 + (points(box[v] for v in channels[:2]) <= FEW)] if stage.is_free else []
         )
         lane = None if func.lane_dimension is None else body.pure.get(func.lane_dimension)
-        sites = [(source, call.args) for source, calls in body.reads.items() for call in calls]
         written = [x for write in body.writes for x in write.site]
-        inner = next(iter(body.reductions), None)
-        if inner and extent(box[inner]) >= _LONG_REDUCTION // 2 and not any(inner in x.free for x in written):
-            # The lanes lie along the reduction where that is how its terms lie in memory.
-            steps = [
-                (step_of(*site, inner), step_of(*site, lane))
-                for site in sites
-                if site[0] is not func.producer
-            ]
-            is_along = any(a == 1 for a, _ in steps) and (lane is None or all(b != 1 for _, b in steps))
-            if is_along:
-                stage.factors_lanes = stage.is_free and self._may_reorder(stage)
-                lane = inner if stage.factors_lanes else None
+        if inner := self._contiguous_reduction(func, body):
+            stage.factors_lanes = stage.is_free and self._may_reorder(func, body)
+            lane = inner if stage.factors_lanes else None
         if lane and any(slope(x, lane) is None for x in written):
             lane = None
         values = widths(body)
@@ -163,7 +169,9 @@ class Shapes:
         is_shuffled = (
             stage.channels and func.lane_dimension and not any(node.type.is_float for node, _ in values)
         )
-        widest = narrowest if is_shuffled else widest
+        # A total takes in a whole register of narrow terms at a time.
+        is_total = stage.factors_lanes and len(func.producer.dtypes) == 1
+        widest = narrowest if is_shuffled or is_total else widest
         lanes = min(
             (
                 machine.lanes(node.type, max(narrowest, widest // 2))
@@ -176,8 +184,9 @@ class Shapes:
         if lane is None or lanes == 1 or most < FEW:
             stage.lane, stage.factors_lanes = lane if lane in body.pure.values() else None, False
             return
-        # Each step of a scan waits for the last, so two vectors go side by side.
-        lanes *= 1 + any(not x.free.isdisjoint(body.reductions) for x in written)
+        # Each step of a scan or a reduction waits for the last, so two vectors go side by side.
+        is_chained = stage.factors_lanes and narrowest == widest and not is_total
+        lanes *= 1 + (is_chained or any(not x.free.isdisjoint(body.reductions) for x in written))
         options = [n for n in (lanes // 2, lanes, lanes * 2) if FEW <= n <= most] or [most]
         stage.lane = lane
         stage.lanes = (
@@ -193,14 +202,15 @@ class Shapes:
         long = [v for v in outer if counts[v] >= max(enough, 16)] or sorted(outer, key=counts.__getitem__)
         row = long[-1] if long else None
         cycles = stage.count * (arithmetic(body, machine, stage.lane) + 0.05)
-        is_parallel = machine.threads > 1 and (cycles > _LEAST_SHARED_CYCLES or not stage.fixed >= box.keys())
+        may_grow = bool(body.reads or stage.func.producer.buffers) and not stage.fixed >= box.keys()
+        is_parallel = machine.threads > 1 and (cycles > _LEAST_SHARED_CYCLES or may_grow)
         across = extent(box[stage.lane]) if stage.lane and stage.lane in body.pure.values() else 0
         is_factored, terms = False, points(box[r] for r in body.reductions)
         if (row is None or extent(box[row]) < enough) and terms > max(
             _LONG_REDUCTION, points(stage.func.region) / 8
         ):
             bands = [r for r in body.reductions if extent(box[r]) >= enough]
-            if bands and across <= 4096 and not self._tile and self._may_reorder(stage):
+            if bands and across <= 4096 and not self._tile and self._may_reorder(stage.func, body):
                 row, is_factored = bands[-1], is_parallel and stage.count > 1 << 15
                 is_parallel = is_factored
         count = extent(box[row]) if row else 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from ..errors import HalideError
@@ -87,7 +87,8 @@ class SourceFile:
 
     In the JIT, a failed check reports its position in `failures`.
     The file for an object also has all else that a caller of Halide's objects may refer to, and threads of
-    its own. With `only_dispatch`, the variants of each export are left to other files.
+    its own. With `only_dispatch`, the variants of each export are left to other files. Nothing is given
+    a name that is `taken`.
     """
 
     def __init__(
@@ -97,6 +98,7 @@ class SourceFile:
         is_object: bool = False,
         only_dispatch: bool = False,
         kernels: Sequence[Kernel] = (),
+        taken: Iterable[str] = (),
     ) -> None:
         self.failures: list[Failure] = []
         self.names, self.threads = Names(), _threads(platform, is_object)
@@ -113,6 +115,8 @@ class SourceFile:
         ]
         self._nodes = {id(routine): _nodes(routine) for routine in self._routines if not only_dispatch}
         self.has_vectors = any(node.type.is_register for nodes in self._nodes.values() for node in nodes)
+        for name in taken:
+            self.names.reserve(name)
         macros = self._define_exports()
         if is_object and not platform.is_bare:
             self.functions |= {f"{export.name}_metadata": metadata(export) for export in exports}

@@ -42,6 +42,12 @@ def _domain(loops: list[Loop] | tuple[Loop, ...]) -> tuple[ReductionDomain | Non
     return domain if loops else None, variables
 
 
+def _bound(function: Function, box: list[tuple[Node, Node]]) -> None:
+    for own, (lo, hi) in zip(function.schedule.dims, box, strict=True):
+        if lo.is_const and hi.is_const:
+            own.min, own.extent = _number(lo.value), _number(hi.value - lo.value + 1)
+
+
 @dataclass
 class _Definition:
     """`values` and `guards` have a list for each element of the Tuple, with an entry for each channel."""
@@ -276,10 +282,7 @@ class Builder:
                 dim.constraints[dim.stride] = (
                     stride.node() if stride.is_const and stride.constant <= SHORT_STRIDE else None
                 )
-        box = [*[(_number(0), _number(piece.channels - 1))] * (piece.channels > 1), *piece.box]
-        for own, (lo, hi) in zip(function.schedule.dims, box, strict=True):
-            if lo.is_const and hi.is_const:
-                own.min, own.extent = _number(lo.value), _number(hi.value - lo.value + 1)
+        _bound(function, [*[(_number(0), _number(piece.channels - 1))] * (piece.channels > 1), *piece.box])
 
     def histogram(self, histogram: Histogram) -> Function:
         """The counts are made apart. Only the bins that get any are touched, one by one."""
@@ -304,6 +307,7 @@ class Builder:
             function, args, [build.select(build.eq(counts.call(args), zero), _undefined(zero.type), total)]
         )
         function.stages[1].schedule.directives.append("serial(bin)")
+        _bound(function, [(histogram.first, histogram.last)])
         return function
 
     def results(self, name: str, values: list[Node]) -> Function:

@@ -124,7 +124,7 @@ class Nest:
         def is_window(loop: Loop, nest: tuple[Loop, ...]) -> bool:
             """Whether it moves along with a loop further out."""
             outer = {other.counter for other in nest[: nest.index(loop)]}
-            coordinates = [f for own in scales for factors in own for f in factors]
+            coordinates = [f for own in scales for factors in own for f in factors if not has_data(f)]
             return any(loop.counter in f.free and f.free & outer for f in coordinates) or any(
                 (loop.counter,) in own
                 and own[loop.counter,].divided(own[loop.counter,].content)[0]

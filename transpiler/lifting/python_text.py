@@ -121,7 +121,7 @@ class _Writer:
                 and node not in roots
                 and (len(text) > _LONGEST or (uses[node] > 1 and len(text) > 24))
             ):
-                texts[node] = self.name(object(), f"t{sum(line[0] == 't' for line in self.lines)}"), 0
+                texts[node] = self.name(object(), f"t{sum(line[:1] == 't' for line in self.lines)}"), 0
                 self.lines.append(f"{texts[node][0]} = {text}")
         return [texts[root][0] for root in roots]
 

@@ -236,7 +236,8 @@ class Translation:
 
     def _appendix(self) -> str:
         source, exports = self.source, [Export(m.name, [m]) for call in self.calls for _, m in call.modules]
-        code = with_deep_stack(lambda: SourceFile(exports, Platform(self._target, is_embedded=True)).text)
+        platform, taken = Platform(self._target, is_embedded=True), self.unit.names_at_file_scope()
+        code = with_deep_stack(lambda: SourceFile(exports, platform, taken=taken).text)
         wrappers = "\n\n".join(map(self._wrapper, self.calls))
         declared = self.unit.names_defined_by_user()
         words = {*re.findall(r"\w+", code + wrappers)}

@@ -122,6 +122,18 @@ class Unit:
         }
         return found - system
 
+    def names_at_file_scope(self) -> set[str]:
+        """With the constants of enums, but not the members of structs or the parameters of functions."""
+        found: set[str] = set()
+        for item in self.items:
+            words, at = self.words, item.first
+            while at < (item.body or item.last):
+                is_enum = words[at] == "{" and "enum" in words[max(at - 2, 0) : at]
+                is_skipped = words[at] in _CLOSERS and words[at + 1] != "*" and not is_enum
+                found.add(words[at])
+                at = self.closing(at) + 1 if is_skipped else at + 1
+        return found
+
     def functions(self) -> list[Item]:
         """Those that the file itself defines."""
         return [

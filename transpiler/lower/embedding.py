@@ -20,8 +20,8 @@ from .platform import Platform
 MOST_STACK_BYTES = 4096
 # It has done nothing, and the caller is to run the original loops.
 DECLINED: Body = [Return(build.const(I32, 1))]
-_MALLOC = CFunction("tp_allocate", SCRATCH, (INDEX,), pure=False)
-_FREE = CFunction("tp_release", POINTER, (SCRATCH,), pure=False)
+_MALLOC = CFunction("tp_borrow", SCRATCH, (INDEX,), pure=False)
+_FREE = CFunction("tp_give_back", POINTER, (SCRATCH,), pure=False)
 _ALIGNED = CFunction("tp_aligned", SCRATCH, (POINTER, I32))
 
 

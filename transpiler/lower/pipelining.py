@@ -1,7 +1,7 @@
 """Marks the loops whose iterations a compiler must not overlap.
 
 On Hexagon, clang 19's software pipeliner misses dependences that go through memory from one iteration to a
-later one.
+later one, and has miscompiled a scalar loop with several stores to one array.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ def _is_at_risk(loop: For) -> bool:
     if any(isinstance(s, For) and s.most is None and s.variable.hi - s.variable.lo > 256 for s in inner):
         return False
     reads = {base_pointer(load) for load in find(expressions_in(loop.body), op.LOAD, op.VECTOR_LOAD)}
-    stores = Counter(base_pointer(s.pointer) for s in inner if type(s) is Store and not loop.independent)
+    stores = Counter(base_pointer(s.pointer) for s in inner if type(s) is Store)
     return not reads.isdisjoint(written_by(loop.body)) or max(stores.values(), default=0) > 1
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
 from ..ir.stmt import Assign, Body, Let
-from ..ir.traverse import postorder
+from ..ir.traverse import find, postorder
 from ..ir.types import BOOL, F32, F64, I32, INDEX, DType, dtype, narrowest_integer
 from ..lower.naming import describe
 from ..ops.definition import MATH_FUNCTIONS
@@ -17,9 +17,11 @@ from .addresses import GATHER, PLANE_LOAD, TABLE_LOAD
 from .expansions import expand_for_lanes
 from .gathers import Gathers
 from .isa import (
+    DOUBLING_MUL_HIGH,
     INVERT_MASK,
     PAIR_SUM,
     QUAD_SUMS,
+    ROUNDING_MUL_HIGH,
     ROUNDING_SHR,
     SATURATING_NARROW,
     SUM_ACROSS,
@@ -46,6 +48,7 @@ _SUMS = {
     SUM_ACROSS: sum_across,
     **dict.fromkeys(QUAD_SUMS, quad_sum),
 }
+_LANES_ONLY = (SATURATING_NARROW, ROUNDING_SHR, ROUNDING_MUL_HIGH, DOUBLING_MUL_HIGH, *_SUMS)  # no scalar form
 
 
 def mask_type(bits: int) -> DType:
@@ -154,7 +157,7 @@ class Selector:
         name, args, lanes = node.op, node.args, node.type
         if not self.isa.has_lanes(lanes):
             raise Unvectorizable(f"{self.isa.name} has no {lanes} lanes")
-        if not self.varies(node):
+        if not self.varies(node) and not find([node], *_LANES_ONLY):
             return self._broadcast(node)
         if isinstance(node, Variable):
             return self.variables[node]
