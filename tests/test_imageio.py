@@ -1,6 +1,7 @@
 import base64
 import io
 import os
+import zlib
 
 import numpy as np
 import pytest
@@ -76,6 +77,51 @@ def test_palette_keeps_its_transparency(tmp_path):
     image.putpixel((1, 0), 1)
     image.save(tmp_path / "a.png", transparency=0)
     assert imread(tmp_path / "a.png", interleaved=True).tolist() == [[[1, 2, 3, 0], [4, 5, 6, 255]]]
+
+
+def encoded(image, kind, **options):
+    image.save(stream := io.BytesIO(), kind, **options)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "TIFF"])
+def test_cmyk_becomes_rgb(kind):
+    data = encoded(Image.new("CMYK", (8, 8), (0, 255, 255, 0)), kind)
+    np.testing.assert_allclose(imread(data)[:, 0, 0], [255, 0, 0], atol=2)
+    np.testing.assert_allclose(imread(data, mode="CMYK")[:, 0, 0], [0, 255, 255, 0], atol=2)
+
+
+@pytest.mark.parametrize(
+    ("bits", "colour", "row", "key", "expected"),
+    [
+        (8, 2, "010203 010204", "000100020003", [[1, 2, 3, 0], [1, 2, 4, 255]]),
+        (16, 2, "010000020003 010100020003", "010000020003", [[256, 2, 3, 0], [257, 2, 3, 65535]]),
+        (16, 0, "0100 0101", "0101", [[256, 65535], [257, 0]]),
+        (8, 0, "07 08", "0007", [[7, 0], [8, 255]]),
+        (4, 0, "12", "0002", [[17, 255], [34, 0]]),
+        (1, 0, "40", "0001", [[0, 255], [255, 0]]),
+    ],
+)
+def test_a_transparent_colour_becomes_alpha(bits, colour, row, key, expected):
+    chunks = {
+        b"IHDR": imageio._PNG_HEADER.pack(2, 1, bits, colour, 0, 0, 0),
+        b"tRNS": bytes.fromhex(key),
+        b"IDAT": zlib.compress(bytes.fromhex("00" + row)),
+        b"IEND": b"",
+    }
+    data = imageio._PNG_SIGNATURE + b"".join(map(imageio._png_chunk, chunks, chunks.values()))
+    assert imread(data, interleaved=True).tolist() == [expected]
+
+
+def test_a_gif_is_gray_if_its_palette_is(tmp_path):
+    for gray in (noise("uint8", 1), np.arange(256, dtype=np.uint8).reshape(16, 16)):
+        imwrite(tmp_path / "a.gif", gray)
+        np.testing.assert_array_equal(imread(tmp_path / "a.gif"), gray, strict=True)
+    image = Image.fromarray(np.array([[0, 1]], np.uint8))
+    image.putpalette([9, 9, 9, 5, 5, 5])
+    assert imread(encoded(image, "GIF", transparency=0), interleaved=True).tolist() == [[[9, 0], [5, 255]]]
+    image.putpalette([9, 9, 9, 5, 5, 6])
+    assert imread(encoded(image, "GIF"), interleaved=True).tolist() == [[[9, 9, 9], [5, 5, 6]]]
 
 
 def test_every_layout_writes_the_same_picture():

@@ -40,6 +40,8 @@ _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PNG_HEADER = struct.Struct(">IIBBBBB")
 _PNG_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _TIFF_BITS, _TIFF_SAMPLE_FORMAT = 258, 339
+_TIFF_CMYK = 5
+_OTHER_COLOUR_SPACES = ("CMYK", "YCbCr", "LAB")
 
 
 def is_interleaved(im: Any) -> bool:
@@ -69,7 +71,8 @@ def imread(
 ) -> Array:
     """Read a file, or its bytes, as `[y, x]` if it is gray and otherwise as `[c, y, x]`.
 
-    Samples keep their depth, and palettes become RGB or RGBA. `interleaved=True` gives `[y, x, c]`.
+    Samples keep their depth, and transparency becomes an alpha channel. Palettes and CMYK become RGB,
+    but a GIF with only grays is gray. `interleaved=True` gives `[y, x, c]`.
     `mode` converts an 8-bit image to a Pillow mode such as "L" or "RGB".
     """
     from PIL import Image, UnidentifiedImageError
@@ -217,8 +220,44 @@ def _decode_deep_tiff(data: bytes) -> Array | None:
             return None
         if page.imagewidth * page.imagelength > 2 * (Image.MAX_IMAGE_PIXELS or 1 << 62):
             raise Image.DecompressionBombError(f"it has {page.imagewidth}x{page.imagelength} pixels.")
+        if page.photometric == _TIFF_CMYK:
+            raise ValueError("CMYK is read only at 8 bits a sample")
         pixels: Array = page.asarray()
         return np.moveaxis(pixels, 0, -1) if page.axes.startswith("S") else pixels
+
+
+def _png_colour_key(data: bytes) -> Array | None:
+    """The samples of the one transparent colour, in a PNG that has no palette or alpha channel."""
+    at, tag, channels = len(_PNG_SIGNATURE), b"", {_PNG_COLOUR_TYPES[n]: n for n in (1, 3)}.get(data[25])
+    while channels and tag != b"IDAT":
+        length, tag = struct.unpack_from(">I4s", data, at)
+        if tag == b"tRNS" and length == 2 * channels:
+            return np.frombuffer(data, ">u2", channels, at + 8).astype(np.int64)
+        at += 12 + length
+    return None
+
+
+def _with_alpha(pixels: Array, key: Array) -> Array:
+    is_opaque = (np.atleast_3d(pixels) != key).any(2)
+    return np.dstack([pixels, is_opaque.astype(pixels.dtype) * np.iinfo(pixels.dtype).max])
+
+
+def _in_plain_colours(image: Any, data: bytes) -> Any:
+    """As gray or RGB, with an alpha channel if anything may be transparent."""
+    from PIL import Image
+
+    if image.format == "PNG" and (key := _png_colour_key(data)) is not None:
+        # Pillow stretches samples of under 8 bits to that range.
+        pixels = np.asarray(image.convert("L") if image.mode == "1" else image)
+        return Image.fromarray(_with_alpha(pixels, key * (255 // ((1 << data[24]) - 1))))
+    if image.mode in _OTHER_COLOUR_SPACES:
+        return image.convert("RGB")
+    if image.mode not in ("P", "PA") and image.format != "GIF":
+        return image
+    palette, alpha = image.getpalette() or [], "A" * image.has_transparency_data
+    is_gray = image.format == "GIF" and palette[0::3] == palette[1::3] == palette[2::3]
+    colours = image.convert("RGB" + alpha)
+    return colours.convert("L" + alpha) if is_gray else colours
 
 
 def _decode(image: Any, data: bytes, mode: str | None, label: str) -> Array:
@@ -226,8 +265,8 @@ def _decode(image: Any, data: bytes, mode: str | None, label: str) -> Array:
     bits = _sample_bits(image, data)
     signed = image.format == "TIFF" and image.tag_v2.get(_TIFF_SAMPLE_FORMAT, (1,))[0] == 2
     if bits <= 8:
-        if image.mode in ("P", "PA"):
-            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+        if mode != image.mode or mode in ("P", "PA"):
+            image = _in_plain_colours(image, data)
         pixels = np.asarray(image.convert(mode) if mode else image)
         if signed and not mode:
             return pixels.view(np.int8)
@@ -236,7 +275,8 @@ def _decode(image: Any, data: bytes, mode: str | None, label: str) -> Array:
     if mode:
         raise _too_deep(label, mode, bits)
     if image.format == "PNG":
-        return _decode_png16(data)
+        pixels, key = _decode_png16(data), _png_colour_key(data)
+        return pixels if key is None else _with_alpha(pixels, key)
     if not image.mode.startswith(("I", "F")):
         raise HalideError(
             f"Cannot read {label} without losing bits: it is a {bits}-bit colour {image.format}.",

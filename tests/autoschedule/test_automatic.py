@@ -1,4 +1,5 @@
 import itertools
+import pickle
 import re
 import time
 
@@ -93,9 +94,70 @@ def test_what_the_user_scheduled_is_kept(rng):
     funcs[4].compute_at(funcs[6], y).vectorize(x, 4)
     source = funcs[-1].auto_schedule()
     assert not re.search("stage[0345]", source) and "stage1.split" in source
+    assert funcs[-1].auto_schedule() == source
     image.set(pixels := rng.random((9, 33), np.float32))
     np.testing.assert_allclose(np.asarray(funcs[-1].realize([33, 9])), chained(pixels, 6), 1e-5)
-    assert funcs[-1].auto_schedule().strip() == ""
+
+
+def float_sum():
+    image, f = hl.ImageParam(hl.Float(32), 2, "image"), hl.Func("total")
+    r = hl.RDom(image)
+    f[()] += image[r.x, r.y]
+    return f
+
+
+def transposed():
+    image, f = hl.ImageParam(hl.UInt(8), 2, "image"), hl.Func("f")
+    f[x, y] = image[y, x]
+    return f
+
+
+def plain_c(output):
+    return re.sub(r"\b[fvr]\d+", "", output.c_source(AVX2))
+
+
+@pytest.mark.parametrize(
+    ("build", "word"), [(lambda: chain(3)[0][-1], "split"), (float_sum, "rfactor"), (transposed, "in_(")]
+)
+def test_a_second_schedule_replaces_the_first(build, word):
+    f = build()
+    unscheduled_c, source = plain_c(f), f.auto_schedule(AVX2, 4, reassociate=True)
+    scheduled_c = plain_c(f)
+    assert word in source
+    for each in (pickle.loads(pickle.dumps(f)), hl.deserialize_pipeline(hl.serialize_pipeline(f)), f):
+        assert each.auto_schedule(FIRMWARE, 1) == build().auto_schedule(FIRMWARE, 1)
+        assert each.auto_schedule(AVX2, 4, reassociate=True) == source
+        assert plain_c(each) == scheduled_c
+    f.reset_schedule()
+    assert plain_c(f) == unscheduled_c
+
+
+def test_directives_given_after_a_schedule_outlive_it():
+    (early, _), (late, _) = chain(4), chain(4)
+    late[-1].auto_schedule(AVX2, 4)
+    for funcs in (early, late):
+        funcs[1].compute_root()
+        funcs[4].unroll(x, 2)
+    assert late[-1].auto_schedule(AVX2, 4) == early[-1].auto_schedule(AVX2, 4)
+    assert plain_c(late[-1]) == plain_c(early[-1]) and "unroll(x, 2)" in plain_c(late[-1])
+
+
+@pytest.mark.parametrize(
+    "directive",
+    [
+        lambda funcs: funcs[2].serial(hl.Var("strip")),
+        lambda funcs: funcs[1].compute_at(funcs[2], hl.Var("strip")),
+        lambda funcs: funcs[2].specialize(funcs[2].output_buffer().width() > 99),
+    ],
+)
+def test_a_schedule_that_was_built_on_stays(directive):
+    funcs, _ = chain(2)
+    funcs[-1].auto_schedule(AVX2, 4)
+    directive(funcs)
+    before = plain_c(funcs[-1])
+    with pytest.raises(hl.HalideError, match=r"(?s)builds on it.*reset_schedule"):
+        funcs[-1].auto_schedule(AVX2, 4)
+    assert plain_c(funcs[-1]) == before
 
 
 def test_names_stay_text(rng):

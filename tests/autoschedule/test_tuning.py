@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import transpiler as hl
 from tests.conftest import CHECKOUT
 from tests.support import AARCH64
 
-from .test_automatic import chain, chained
+from .test_automatic import chain, chained, float_sum, plain_c
 
 GENERATOR = """
 import transpiler as hl
@@ -30,7 +31,7 @@ class mean:
         if not self.using_autoscheduler():
             self.out.unroll(x, 7)
 """
-x = hl.Var("x")
+x, y = hl.vars("x y")
 
 
 def cli(folder, *words):
@@ -142,3 +143,123 @@ def test_a_bad_file_is_refused_and_changes_nothing(tmp_path, old, new, words):
     with pytest.raises(hl.HalideError, match=words):
         last.load_schedule(path)
     assert not last.function.stages[0].schedule.transforms
+
+
+def tune(f, seconds=0, **options):
+    return f.autotune(seconds, threads=2, progress=False, **options)
+
+
+def write_schedule(f, path, target="host"):
+    kinds = hl.OutputFileType
+    outputs = {kinds.c_header: path.with_suffix(".h"), kinds.schedule: path}
+    f.compile_to(outputs, f.infer_arguments(), "f", hl.Target(target))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('"trials": 0', '"trials": 7', "has been tuned"),
+        (".parallel(strip)", "", "has been edited"),
+        (".parallel(strip)", ".parallel(strip).serial(y)", "has been edited"),
+        ("    x, y =", "    # mine\n    x, y =", "has been edited"),
+        ("FORMAT = 1", "MINE = 3\nFORMAT = 1", "has been edited"),
+        ('TARGET = "', 'TARGET = "other-', "is for other-"),
+        ("def ", "", "is not a schedule"),
+    ],
+)
+def test_the_schedule_output_loses_nothing(tmp_path, old, new, words):
+    path, f = tmp_path / "f.schedule.py", chain(2)[0][-1]
+    write_schedule(f, path)
+    for threads in (1, 4):
+        f.auto_schedule("host", threads)
+        write_schedule(f, path)
+    path.with_suffix(".h").unlink()
+    path.write_text(text := path.read_text().replace(old, new))
+    for each in (f, chain(2)[0][-1]):
+        with pytest.raises(hl.HalideError, match=words):
+            write_schedule(each, path)
+        assert path.read_text() == text and [*tmp_path.iterdir()] == [path]
+
+
+def test_generate_keeps_the_schedule_beside_the_generator(tmp_path):
+    (tmp_path / "gen.py").write_text(GENERATOR)
+    build, path = ("generate", "gen.py", "-e", "h,schedule"), tmp_path / "mean.schedule.py"
+    finished(cli(tmp_path, *build, "target=host", "autoscheduler=auto"))
+    assert "would replace it" in finished(cli(tmp_path, *build, "target=arm-64-linux"), 1)
+    path.write_bytes(data := path.read_bytes().replace(b"\n", b"\r\n") + b"# mine\r\n")
+    finished(cli(tmp_path, *build, "target=host"))
+    assert "has been edited" in finished(cli(tmp_path, *build, "target=host", "autoscheduler=auto"), 1)
+    assert path.read_bytes() == data
+
+
+@pytest.mark.parametrize("build", [lambda: chain(2)[0][-1], float_sum])
+def test_tuning_and_loading_replace_an_automatic_schedule(tmp_path, build):
+    path, f = tmp_path / "f.schedule.py", build()
+    source = f.auto_schedule(threads=2, reassociate=True)
+    once = plain_c(f)
+    for _ in range(2):
+        assert tune(f, reassociate=True, file=path).source.strip() == source.strip()
+        assert plain_c(f) == once
+    for each in (f, *[build()] * 2):
+        each.load_schedule(path)
+        assert plain_c(each) == once
+    path.write_text(path.read_text() + "    1 / 0\n")
+    with pytest.raises(hl.HalideError, match="ZeroDivisionError"):
+        f.load_schedule(path)
+    assert plain_c(f) == once
+
+
+@pytest.mark.parametrize(
+    ("read", "sizes"),
+    [
+        (lambda image: image[2 * x, 2 * y] + image[2 * x + 1, 2 * y + 1], [32, 24]),
+        (lambda image: image[x - 1, y - 1] + image[x + 1, y + 1], [62, 46]),
+    ],
+)
+def test_the_output_is_fitted_to_a_bound_input(read, sizes):
+    image = hl.ImageParam(hl.UInt(8), 2, "image")
+    image.set(np.zeros((48, 64), np.uint8))
+    f = hl.lambda_func(x, y, read(image))
+    tune(f)
+    tune(f, sizes=sizes)
+    with pytest.raises(hl.HalideError, match=re.escape(f"Fix: pass sizes={sizes}")):
+        tune(f, sizes=[64, 48])
+
+
+def test_a_first_run_that_fails_says_why():
+    image = hl.Buffer(np.zeros(8, np.uint8), "image")
+    with pytest.raises(hl.HalideError, match=r"(?s)bound to image.*sizes="):
+        tune(hl.lambda_func(x, image[x] + image[x + 20]))
+    with pytest.raises(hl.HalideError, match="bound") as caught:
+        tune(hl.lambda_func(x, hl.lambda_func(x, x).compute_root().bound(x, 0, 4)[x]), sizes=[9])
+    assert "<frozen" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "directive",
+    [lambda funcs: funcs[2].split(y, hl.Var("a"), hl.Var("b"), 4), lambda funcs: funcs[1].compute_root()],
+)
+def test_resuming_keeps_clear_of_new_directives(tmp_path, directive):
+    path, (funcs, _) = tmp_path / "f.schedule.py", chain(2)
+    funcs[-1].auto_schedule(threads=2)
+    write_schedule(funcs[-1], path)
+    text, (funcs, _) = path.read_text(), chain(2)
+    directive(funcs)
+    with pytest.raises(hl.HalideError, match="Fix: delete the file"):
+        tune(funcs[-1], file=path)
+    assert path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("options", "fix"),
+    [
+        ({"command": "./no-such-board"}, "give the path of the program"),
+        ({"command": "false"}, "have the command build"),
+        ({"command": "true"}, "have the command build"),
+        ({"arguments": []}, "add image to arguments="),
+        ({"arguments": 5}, "write it as in"),
+    ],
+)
+def test_a_mistake_in_the_setup_gets_its_own_fix(options, fix):
+    with pytest.raises(hl.HalideError, match=f"Fix: {fix}"):
+        tune(chain(1)[0][-1], sizes=[16, 16], **options)

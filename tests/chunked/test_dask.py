@@ -109,6 +109,43 @@ def test_scans_tuples_random_numbers_and_the_outputs_size():
         assert lazy[0].numblocks == ((3, 4) if chunks else (4, 1))
 
 
+def test_a_buffer_keeps_its_mins():
+    image, _, total = box_sum()
+    buffer = hl.Buffer(PIXELS)
+    buffer.set_min([-5, 3])
+    for f in (total, hl.lambda_func(x, y, image[x - 5, y + 3] + image.dim(0).min())):
+        lazy = f.realize_dask([70, 50], {image: buffer}, 16)
+        image.set(buffer)
+        np.testing.assert_array_equal(lazy.compute(), f.realize([70, 50]))
+
+
+@pytest.mark.parametrize("bound", [lambda f, v, n: f.bound(v, 0, n), lambda f, v, n: f.bound_extent(v, n)])
+def test_a_bounded_output(bound):
+    image = hl.ImageParam(hl.UInt(8), 2, "image")
+    f, lazy = bound(hl.lambda_func(x, y, image[x, y] + 1), x, 83), {image: da.from_array(PIXELS, 20)}
+    assert agree(f, [83, 61], image).numblocks == (4, 1)
+    agree(f, [83, 61], image, chunks=25)
+    agree(f, [50, 61], image)
+    with pytest.raises(hl.HalideError, match=r"bounded to \[0, 82\]"):
+        f.realize_dask([90, 61], lazy)
+    with pytest.raises(hl.HalideError, match="drop the bound"):
+        bound(f, y, 61).realize_dask([83, 61], lazy)
+    agree(f, [83, 61], image, chunks=-1)
+
+
+def test_a_bounded_table_of_coordinates():
+    image, table = hl.ImageParam(hl.UInt(8), 2), hl.lambda_func(x, x // 2)
+    table.compute_root().bound(x, 0, 30)
+    f = hl.lambda_func(x, y, image[hl.clamp(table[x], 0, 29), y])
+    assert box_read(f, [30, 30], image, (1, 1)) == [(10, 19), (5, 9)]
+
+
+@pytest.mark.parametrize("chunks", [np.array([31, 50]), np.array(50), (np.array([31, 30]), np.int64(50))])
+def test_chunks_may_be_arrays(chunks):
+    image, _, total = box_sum()
+    assert agree(total, [83, 61], image, chunks=chunks).numblocks == (2, 2)
+
+
 def test_no_inputs_and_no_elements():
     f = hl.lambda_func(x, y, x * y)
     assert f.realize_dask([100_000, 100_000])[-1, 3].compute() == 299_997
@@ -131,6 +168,8 @@ def test_mistakes_show_before_anything_runs():
         "was given int32": lambda: shifted.realize_dask([8, 8], {image: lazy.astype(np.int32)}),
         "has no buffer": lambda: shifted.realize_dask([8, 8]),
         "do not suit": lambda: shifted.realize_dask([8, 8], {image: lazy}, (1, 2, 3)),
+        "must be a list": lambda: shifted.realize_dask(5),
+        "ImageParams to arrays": lambda: shifted.realize_dask([8, 8], PIXELS),
         "must map": lambda: shifted.realize_dask([8, 8], [lazy]),
     }.items():
         with pytest.raises(hl.HalideError, match=message):

@@ -111,6 +111,24 @@ def test_a_schedule_can_be_tried_again():
         schedule(rows, total)
 
 
+def test_bounds_outlive_a_reset():
+    _, rows, total = box_sum(pixels := noise(20, 33))
+    rows.compute_root().bound_extent(x, 33)
+    total.bound(x, 0, 33).vectorize(x).reset_schedule()
+    assert "vectorize" not in total.c_source()
+    np.testing.assert_array_equal(total.realize([33, 20]), summed(pixels))
+    with pytest.raises(hl.HalideError):
+        total.realize([34, 20])
+
+
+@pytest.mark.parametrize("sizes", [5, np.array(5), "55", hl.Expr(5)], ids=["int", "array", "text", "Expr"])
+def test_sizes_must_be_a_list(sizes):
+    image, _, total = box_sum(noise(5, 5))
+    for call in (total.animate, lambda sizes: total.to_function([image], sizes)):
+        with pytest.raises(hl.HalideError, match="must be a list"):
+            call(sizes)
+
+
 def test_redefinitions_let_go_of_their_arrays_and_code():
     def libraries():
         return len({line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()})

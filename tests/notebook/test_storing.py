@@ -178,6 +178,15 @@ def test_bad_data_is_refused(data, message):
         hl.deserialize_pipeline(data())
 
 
+def test_user_params_are_checked():
+    image, _, total = box_sum()
+    data = hl.serialize_pipeline(total)
+    with pytest.raises(hl.HalideError, match="must map names"):
+        hl.deserialize_pipeline(data, [image])
+    with pytest.raises(hl.HalideError, match=r"(?s)no parameter named 'imgae'.*among image"):
+        hl.deserialize_pipeline(data, {"imgae": image})
+
+
 def test_damage_is_found_or_harmless():
     data, dice = FORMAT_1.read_bytes(), random.Random(0)
     whole = hl.serialize_pipeline(hl.deserialize_pipeline(data))

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import io
 import textwrap
+import tokenize
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +66,35 @@ def _checksum(source: str) -> int:
     return zlib.crc32("".join(ast.unparse(ast.parse(source or "pass")).split()).encode())
 
 
+def _comments(script: str) -> list[str]:
+    tokens = tokenize.generate_tokens(io.StringIO(script).readline)
+    return [token.string.rstrip() for token in tokens if token.type == tokenize.COMMENT]
+
+
+def replacement_for(path: str, text: str, target: str) -> bytes:
+    """What the output `schedule` may write there. It replaces only what a build can make again."""
+    file, fix = Path(path), "move or delete it, write to another place, or leave out the output `schedule`."
+    if not file.is_file() or not file.stat().st_size or not holds_schedule(path):
+        return text.encode()
+    try:
+        data = file.read_bytes()
+        if data.decode("utf-8-sig").replace("\r\n", "\n") == text:
+            return data
+        old = ScheduleFile.read(path)
+    except (HalideError, OSError, ValueError):
+        reason = "is not a schedule that this release wrote"
+    else:
+        if old.is_edited:
+            reason = "has been edited"
+        elif old.trials or old.choices:
+            reason = "has been tuned"
+        elif old.target != target and f"\nTARGET = {quoted(old.target)}\n" not in text:
+            reason = f"is for {old.target}"
+        else:
+            return text.encode()
+    raise HalideError(f"{path} {reason}, and writing the schedule would replace it.", fix)
+
+
 @dataclass
 class ScheduleFile:
     """`source` is the body of its function. `script` is all its text, if it was read from `path`."""
@@ -88,6 +119,11 @@ class ScheduleFile:
             function=_FUNCTION,
             body=textwrap.indent(self.source.strip() or "pass", "    "),
         )
+
+    def _has_additions(self) -> bool:
+        """Whether the script has comments or code that writing it again would lose."""
+        plain = replace(self, script="").text()
+        return _comments(self.script) != _comments(_TEMPLATE) or _checksum(self.script) != _checksum(plain)
 
     @staticmethod
     def read(path: str) -> ScheduleFile:
@@ -117,7 +153,7 @@ class ScheduleFile:
             funcs = [(str(name), int(rank), int(updates)) for name, rank, updates in values["FUNCS"]]
             tuning = {"trials": 0, "checksum": None, "choices": {}} | values.get("TUNING", {})
             is_edited = values["FORMAT"] != FORMAT or tuning["checksum"] != _checksum(source.strip())
-            return ScheduleFile(
+            found = ScheduleFile(
                 str(values["TARGET"]),
                 funcs,
                 source,
@@ -127,7 +163,8 @@ class ScheduleFile:
                 path,
                 script,
             )
-        except (KeyError, ValueError, TypeError, SyntaxError):
+            return replace(found, is_edited=is_edited or found._has_additions())
+        except (KeyError, ValueError, TypeError, SyntaxError, tokenize.TokenError):
             raise HalideError(
                 f"{path} is not a schedule: it needs FORMAT, TARGET, FUNCS and {_FUNCTION}.",
                 "name another file.",

@@ -29,10 +29,15 @@ class Setup:
     reference: str
     is_exact: bool
     command: Sequence[str]
+    has_sizes: bool  # given by the user
 
 
 class TrialError(Exception):
     """A candidate failed, gave another result, crashed or hung."""
+
+    def __init__(self, message: str, fix: str = "") -> None:
+        super().__init__(message)
+        self.fix = fix
 
 
 class Trials:
@@ -68,8 +73,8 @@ class Trials:
         except (EOFError, OSError):
             self.close()
             raise TrialError("It crashed.") from None
-        if isinstance(answer, str):
-            raise TrialError(answer)
+        if isinstance(answer, tuple):
+            raise TrialError(*answer)
         return list(answer)
 
     def close(self) -> None:

@@ -14,12 +14,16 @@ from ..errors import HalideError
 from ..files import write_whole
 from ..lang.autoscheduling import Tuning
 from ..lang.code import Code
-from ..lang.serial import Encoder
+from ..lang.serial import Encoder, copied
+from ..lower.inline import realization_order
 from ..program.parameter import BufferParameter, Parameter
 from ..program.pipeline import Program
+from ..program.snapshot import Snapshot, is_same_stage
 from .automatic import Options, Proposal, Scheduler, adopt
 from .files import ScheduleFile, holds_schedule, outline
 from .plan import Choice
+from .running import run_script
+from .survey import has_own_loops
 from .trials import Setup, TrialError, Trials
 
 _CLEAR_GAIN = 0.985  # a smaller difference may be noise
@@ -39,6 +43,28 @@ class Search:
     inputs: Sequence[Parameter]
 
 
+def _overridden(program: Program, source: str) -> list[str]:
+    """The Funcs whose placement or loops the user has chosen, and which this schedule would change."""
+    copy, names = copied(program), []
+    snapshots = {function: Snapshot.of(function) for function in realization_order(copy.outputs)}
+    run_script(source, copy)
+    for function, old in snapshots.items():
+        is_placed = any(text.startswith("compute_") for text in old.schedule.directives)
+        stages = zip(old.definitions, function.stages, strict=True)
+        if (is_placed and function.schedule.compute is not old.schedule.compute) or any(
+            has_own_loops(before) and not is_same_stage(before, after) for before, after in stages
+        ):
+            names.append(function.name)
+    return names
+
+
+def _outdated(path: str | None, reason: object) -> HalideError:
+    return HalideError(
+        f"Tuning cannot go on from {path}, which does not suit the pipeline as it is now scheduled. {reason}",
+        "delete the file or name another, to tune afresh; or take out the directives added since.",
+    )
+
+
 class Tuner:
     def __init__(self, program: Program, options: Options, search: Search) -> None:
         self._program, self._options, self._search = program, options, search
@@ -56,7 +82,14 @@ class Tuner:
             raise HalideError(
                 f"{old.path} {reason}, and tuning would replace it.", "move it, or name another file."
             )
-        if self._scheduler.keeps_budget(old.source):
+        try:
+            overridden = _overridden(self._program, old.source)
+            keeps_budget = not overridden and self._scheduler.keeps_budget(old.source)
+        except HalideError as error:
+            raise _outdated(old.path, error.message) from None
+        if overridden:
+            raise _outdated(old.path, f"It would override your directives on {', '.join(overridden)}.")
+        if keeps_budget:
             self._best = replace(old, script="")
 
     def _setup(self) -> Setup:
@@ -84,6 +117,7 @@ class Tuner:
             self._first.source,
             is_exact,
             search.command,
+            self._options.sizes is not None,
         )
 
     def _neighbours(self, seen: set[str]) -> Iterator[tuple[dict[str, Choice], Proposal]]:
@@ -133,15 +167,24 @@ class Tuner:
             bar.n = min(self._search.seconds - (self._deadline - time.monotonic()), self._search.seconds)
             bar.set_postfix_str(f"{self._best.trials} tried, {self._speedup:.2f}x")
 
-    def _run(self, trials: Trials, bar: tqdm) -> None:  # type: ignore[type-arg]
-        start, began = self._best, time.monotonic()
+    def _require_a_start(self, trials: Trials) -> None:
+        """A fresh schedule is tried first, so that a resumed one is blamed only for its own faults."""
         try:
-            trials.costs([start.source], _FIRST_TIMEOUT)
+            trials.costs([self._first.source], _FIRST_TIMEOUT)
         except TrialError as error:
             raise HalideError(
-                f"The pipeline cannot be tuned, since its first schedule fails. {error}",
-                "bind inputs or give estimates on which it runs.",
+                f"The pipeline cannot be tuned. {error}",
+                error.fix or "bind inputs or give estimates on which it runs.",
             ) from None
+        if self._best.source != self._first.source:
+            try:
+                trials.costs([self._best.source], _FIRST_TIMEOUT)
+            except TrialError as error:
+                raise _outdated(self._search.path, error) from None
+
+    def _run(self, trials: Trials, bar: tqdm) -> None:  # type: ignore[type-arg]
+        start, began = self._best, time.monotonic()
+        self._require_a_start(trials)
         self._save()
         timeout = max(10 * (time.monotonic() - began), _LEAST_TIMEOUT)
         self._improve(trials, timeout, bar)

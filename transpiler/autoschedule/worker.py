@@ -26,6 +26,7 @@ from ..program.parameter import BufferParameter, ScalarParameter
 from ..stopwatch import best_time
 from ..target import Target, get_host_target
 from .estimates import Span, scalar_estimate
+from .fitting import OutputFitter
 from .running import run_script
 from .trials import Setup
 
@@ -68,10 +69,10 @@ class Bench:
         runner = pipeline.compile_to_callable(inputs, self._runs_on)._runner
         scalars = {p: scalar_estimate(p) if p.value is None else p.value for p in runner.scalars}
         boxes = dict(zip(runner.pipeline.buffers, self._setup.spans, strict=True))
+        packed = runner.packed([*scalars.values()])
+        boxes |= OutputFitter(runner, packed, boxes).fitted(self._setup.has_sizes)
         guesses = [p.buffer or box for p, box in boxes.items()]
-        for p, needed in zip(
-            runner.pipeline.buffers, runner.query(guesses, runner.packed([*scalars.values()])), strict=True
-        ):
+        for p, needed in zip(runner.pipeline.buffers, runner.query(guesses, packed), strict=True):
             ends = [(min(a, b), max(a + m, b + n)) for (a, m), (b, n) in zip(boxes[p], needed, strict=True)]
             boxes[p] = [(first, end - first) for first, end in ends]
         values = [
@@ -92,14 +93,20 @@ class Bench:
 
     def _on_board(self, pipeline: Pipeline, inputs: list[Any]) -> float:
         name, command = self._setup.name, tuple(self._setup.command)
+        fix = (
+            f"have the command build and time {name}.c, from the folder that it is given, and print the time."
+        )
         with tempfile.TemporaryDirectory() as folder:
             module = pipeline.compile_to_module(inputs, name, self._target)
             for path, data in module.contents({"c": f"{name}.c", "h": f"{name}.h"}).items():
                 Path(folder, path).write_bytes(data)
-            printed = cross.Tool(command).run(folder).decode(errors="replace")
+            try:
+                printed = cross.Tool(command).run(folder).decode(errors="replace")
+            except HalideError as error:
+                raise HalideError(error.message, fix) from None
         numbers = re.findall(r"(?<![\w.])\d+\.?\d*(?:[eE][-+]?\d+)?", printed)
         if not numbers or float(numbers[-1]) <= 0:
-            raise HalideError(f"{command[0]} printed no time.")
+            raise HalideError(f"{command[0]} printed no time.", fix)
         return float(numbers[-1])
 
     def _prepare(self, source: str) -> Callable[[], float]:
@@ -116,7 +123,9 @@ class Bench:
         if not compiled._runner.pipeline.emulator:
             return functools.partial(best_time, call, _ROUND_SECONDS)
         if (count := last_count.value) is None:
-            raise HalideError("This QEMU cannot count instructions, so a command must time it on a board.")
+            raise HalideError(
+                "This QEMU cannot count instructions.", "give a command that times it on a board."
+            )
         return lambda: float(count)
 
     def costs(self, sources: list[str]) -> list[float]:
@@ -136,10 +145,10 @@ def serve(connection: Connection) -> None:
             try:
                 bench = bench or Bench(setup)
                 connection.send(bench.costs(sources))
+            except HalideError as error:
+                connection.send((error.message, error.fix))
             except Exception as error:
-                connection.send(
-                    error.message if isinstance(error, HalideError) else f"{type(error).__name__}: {error}"
-                )
+                connection.send((f"{type(error).__name__}: {error}", ""))
 
 
 if __name__ == "__main__":

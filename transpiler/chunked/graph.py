@@ -12,9 +12,12 @@ from functools import partial
 from itertools import accumulate, product
 from typing import Any
 
+import numpy as np
+
 from ..compiler import followed_dimensions
 from ..deep_stack import with_deep_stack
 from ..errors import HalideError
+from ..lang.buffer import Buffer
 from ..lang.params import ImageParam
 from ..lang.realizing import settled
 from ..lang.running import Box, bound_value
@@ -37,8 +40,8 @@ Chunks = tuple[tuple[int, ...], ...]  # in NumPy's order
 _MOST_CHUNKS = 1_000_000
 
 
-def _checked_inputs(program: Program, inputs: Any) -> dict[BufferParameter, Any]:
-    """Those that the pipeline reads, as Dask arrays."""
+def _checked_inputs(program: Program, inputs: Any) -> dict[BufferParameter, tuple[Any, Box]]:
+    """Those that the pipeline reads, each as a Dask array and the box that that covers."""
     if not isinstance(inputs, Mapping) or not all(isinstance(image, ImageParam) for image in inputs):
         raise HalideError("The inputs must map ImageParams to arrays.", "write it as in {image: array}.")
     found, used = {}, Fingerprint([program]).parameters
@@ -57,11 +60,28 @@ def _checked_inputs(program: Program, inputs: Any) -> dict[BufferParameter, Any]
                 f"The array for {parameter.name} has an unknown shape.", "call compute_chunk_sizes()."
             )
         if parameter in used:
-            found[parameter] = array
+            mins = given.mins if isinstance(given, Buffer) else (0,) * array.ndim
+            found[parameter] = array, [*zip(mins, array.shape[::-1], strict=True)]
     for other in used:
         if other not in found:
             bound_value(other)
     return found
+
+
+def _without_arrays(chunks: Any) -> Any:
+    if isinstance(chunks, (np.ndarray, np.generic)):
+        chunks = chunks.tolist()
+    if isinstance(chunks, dict):
+        return {axis: _without_arrays(each) for axis, each in chunks.items()}
+    return tuple(map(_without_arrays, chunks)) if isinstance(chunks, (list, tuple)) else chunks
+
+
+def _shown(box: Box) -> str:
+    return " x ".join(f"[{least}, {least + extent - 1}]" for least, extent in box)
+
+
+def _covers(outer: Box, inner: Box) -> bool:
+    return all(a <= b and b + n <= a + m for (a, m), (b, n) in zip(outer, inner, strict=True))
 
 
 def _boxes(chunks: Chunks) -> Iterator[tuple[tuple[int, ...], Box]]:
@@ -90,32 +110,44 @@ def _pieces(
 
 
 class _Planner:
-    def __init__(self, payload: bytes, arrays: list[Any]) -> None:
+    def __init__(self, payload: bytes, arrays: list[Any], wholes: list[Box], sizes: Sequence[int]) -> None:
         self._runner, self._chunked = tasks.loaded(payload)
         self.arrays, self.outputs = arrays, self._runner.pipeline.outputs
-        self.wholes: list[Box] = [[(0, size) for size in array.shape[::-1]] for array in arrays]
+        self.wholes, self._sizes = wholes, sizes
+        # A bound is on the whole output, so every chunk computes all of such a dimension.
+        self._bounded = {
+            d: f"{function.args[d].name} of {function.name}"
+            for function in self._runner.pipeline.program.outputs
+            for d, dim in enumerate(function.schedule.dims)
+            if dim.min is not None or dim.extent is not None
+        }
 
     def needs(self, box: Box) -> tuple[list[Box], list[Box]]:
         """What is read of each chunked input, and what is computed of each output."""
         runner, wholes = self._runner, dict(zip(self._chunked, self.wholes, strict=True))
         if any(extent == 0 for _, extent in box):
             return [[(0, 0)] * len(whole) for whole in self.wholes], [box] * len(self.outputs)
-        guesses = [wholes.get(p, p.buffer) for p in runner.images] + [box] * len(self.outputs)
+        asked = [(0, self._sizes[d]) if d in self._bounded else span for d, span in enumerate(box)]
+        guesses = [wholes.get(p, p.buffer) for p in runner.images] + [asked] * len(self.outputs)
         answers = dict(
             zip(runner.pipeline.buffers, settled(runner, guesses, runner.bound_scalars()), strict=True)
         )
+        for d, name in self._bounded.items():
+            if short := next(
+                (answers[p][d] for p in self.outputs if not _covers([answers[p][d]], [asked[d]])), None
+            ):
+                raise HalideError(
+                    f"Dimension {name} is bounded to {_shown([short])}, but its size is {self._sizes[d]}.",
+                    "give sizes within the bound, or change it.",
+                )
         for parameter, whole in wholes.items():
             read = answers[parameter]
             if any(extent <= 0 for _, extent in read):
                 answers[parameter] = [(0, 0)] * len(whole)
-            elif any(
-                lo < 0 or lo + extent > size for (lo, extent), (_, size) in zip(read, whole, strict=True)
-            ):
-                shown = [
-                    " x ".join(f"[{lo}, {lo + extent - 1}]" for lo, extent in each) for each in (read, whole)
-                ]
+            elif not _covers(whole, read):
                 raise HalideError(
-                    f"A chunk needs {parameter.name} over {shown[0]}, but the array covers only {shown[1]}.",
+                    f"A chunk needs {parameter.name} over {_shown(read)}, "
+                    f"but the array covers only {_shown(whole)}.",
                     "add a boundary condition such as BoundaryConditions.repeat_edge, or realize less.",
                 )
         return [answers[p] for p in wholes], [answers[p] for p in self.outputs]
@@ -161,23 +193,34 @@ class _Planner:
             self._chunked, self.arrays, self.wholes, zip(*reads, strict=True), strict=True
         ):
             is_large = array.size == largest and max(array.npartitions, len(reads)) > 1
-            if is_large and all(box == whole for box in boxes):
+            if not is_large or any(box != whole for box in boxes):
+                continue
+            fault, otherwise = (
+                f"Every chunk would need the whole of input {parameter.name}",
+                "pass chunks=-1 to run in one piece.",
+            )
+            if self._bounded and all(d in self._bounded or size == 1 for d, size in enumerate(self._sizes)):
                 raise HalideError(
-                    f"Every chunk would need the whole of input {parameter.name}, as a histogram does.",
-                    "compute that part first and bind its result, or pass chunks=-1 to run in one piece.",
+                    f"{fault}, since a bound has each compute all of {' and '.join(self._bounded.values())}.",
+                    f"drop the bound on a dimension that is to be cut into chunks, or {otherwise}",
                 )
+            raise HalideError(
+                f"{fault}, as a histogram does.",
+                f"compute that part first and bind its result, or {otherwise}",
+            )
 
 
 def realize_dask(program: Program, sizes: Sequence[int], inputs: Any, chunks: Any) -> Any:
-    arrays, shape = _checked_inputs(program, inputs), tuple(sizes[::-1])
+    given, shape, chunks = _checked_inputs(program, inputs), tuple(sizes[::-1]), _without_arrays(chunks)
+    wholes = {parameter: whole for parameter, (_, whole) in given.items()}
     if min(sizes, default=0) < 0:
         raise HalideError(f"The sizes {list(sizes)} include a negative one.")
-    copy, chunked = for_chunks(program, sizes, {p: array.shape[::-1] for p, array in arrays.items()})
+    copy, chunked = for_chunks(program, sizes, wholes)
     if chunks != -1:
         for function in Fingerprint([copy]).functions:
             function.drop_threads()  # Dask has a thread on each core already.
     payload = pickle.dumps((copy, chunked))
-    planner = _Planner(payload, [*arrays.values()])
+    planner = _Planner(payload, [array for array, _ in given.values()], [*wholes.values()], sizes)
     layout = planner.default_chunks(shape) if chunks is None else planner.normalized(chunks, shape)
     needs = {at: (box, *planner.needs(box)) for at, box in _boxes(layout)}
     if len(needs) > 1:
@@ -187,7 +230,13 @@ def realize_dask(program: Program, sizes: Sequence[int], inputs: Any, chunks: An
 
     token = tokenize(hashlib.sha256(payload).hexdigest(), layout, [array.name for array in planner.arrays])
     name, graph = f"realize-{token}", dict[Any, Any]({f"pipeline-{token}": payload})
-    starts = [[[*accumulate(axis, initial=0)] for axis in array.chunks] for array in planner.arrays]
+    starts = [
+        [
+            [*accumulate(axis, initial=least)]
+            for axis, (least, _) in zip(array.chunks, whole[::-1], strict=True)
+        ]
+        for array, whole in given.values()
+    ]
     for at, (box, reads, computed) in needs.items():
         keys, assemblies = list[Any](), []
         for array, edges, read in zip(planner.arrays, starts, reads, strict=True):

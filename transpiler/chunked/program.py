@@ -9,6 +9,7 @@ from ..ir.node import Node, Variable, make
 from ..ir.term import Term
 from ..ir.traverse import find, substitute
 from ..ir.types import I32
+from ..lang.running import Box
 from ..lang.serial import copied
 from ..lower.inline import realization_order
 from ..program.function import Function
@@ -18,13 +19,13 @@ from ..program.pipeline import Program
 _FOLDS = tuple(f"BoundaryConditions.{name}(" for name in ("mirror_image", "mirror_interior", "repeat_image"))
 
 
-def _describe_the_whole(parameter: BufferParameter, sizes: Sequence[int]) -> None:
+def _describe_the_whole(parameter: BufferParameter, whole: Box) -> None:
     """What the program says of the buffer's shape becomes Params, so edges are those of the whole image."""
     old, stride = parameter.dims, 1
     parameter.__post_init__()
     parameter.host_alignment = 0
-    for dim, size in zip(old, sizes, strict=True):
-        for variable, value in ((dim.min, 0), (dim.extent, size), (dim.stride, min(stride, int(I32.hi)))):
+    for dim, (least, size) in zip(old, whole, strict=True):
+        for variable, value in ((dim.min, least), (dim.extent, size), (dim.stride, min(stride, int(I32.hi)))):
             declared = dim.constraints.get(variable) if variable is not dim.stride else None
             variable.source = ScalarParameter(variable.name, I32, declared, declared, value)
             variable.source.variable = variable
@@ -70,15 +71,15 @@ def _inline_tables(functions: list[Function], outputs: list[Function]) -> None:
 
 
 def for_chunks(
-    program: Program, sizes: Sequence[int], inputs: Mapping[BufferParameter, Sequence[int]]
+    program: Program, sizes: Sequence[int], inputs: Mapping[BufferParameter, Box]
 ) -> tuple[Program, list[BufferParameter]]:
-    """A copy, and its parameters for these inputs, which are given with their whole sizes."""
+    """A copy, and its parameters for these inputs, which are given with their whole boxes."""
     program, parameters = copied((program, [*inputs]))
-    for parameter, extents in zip(parameters, inputs.values(), strict=True):
-        _describe_the_whole(parameter, extents)
+    for parameter, whole in zip(parameters, inputs.values(), strict=True):
+        _describe_the_whole(parameter, whole)
         parameter.buffer = None
     for output in (output for function in program.outputs for output in function.outputs):
-        _describe_the_whole(output, sizes)
+        _describe_the_whole(output, [(0, size) for size in sizes])
     functions = realization_order(program.outputs)
     _inline_tables(functions, program.outputs)
     for function in functions:

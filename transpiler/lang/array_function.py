@@ -17,7 +17,7 @@ from ..native.arguments import scalar_value
 from ..program.parameter import BufferParameter, ScalarParameter
 from .buffer import Buffer, allocate_array, checked_array
 from .expr import integer
-from .realizing import allocate_output, checked_sizes, has_declared_layout, realize_larger
+from .realizing import allocate_output, checked_sizes, has_declared_layout, listed_sizes, realize_larger
 from .running import Callable
 
 _MOST_SHAPES = 256
@@ -52,7 +52,11 @@ class ArrayFunction:
     def __init__(self, call: Callable, sizes: Any) -> None:
         self._call, self._outputs = call, call._runner.pipeline.outputs
         self._inputs = call._parameters[: -len(self._outputs)]
-        self._sizes = _default_sizes(call) if sizes is None else [integer(size, "A size") for size in sizes]
+        self._sizes = (
+            _default_sizes(call)
+            if sizes is None
+            else [integer(size, "A size") for size in listed_sizes(sizes)]
+        )
         checked_sizes([0] * len(self._sizes), self._outputs)
         used = {variable.source for size in self._sizes for variable in size.free}
         self._deciding = [i for i, parameter in enumerate(self._inputs) if parameter in used]

@@ -5,7 +5,9 @@ from __future__ import annotations
 import operator
 import os
 import shlex
+import shutil
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ..errors import HalideError
@@ -19,7 +21,7 @@ from ..target import Target, get_host_target
 from .code import Code
 from .late import late
 from .module import function_name
-from .params import declared_parameter
+from .params import declared_parameters
 from .results import AutoschedulerParams, AutoSchedulerResults
 
 if TYPE_CHECKING:
@@ -86,6 +88,19 @@ def apply_autoscheduler(
     return AutoSchedulerResults(Target(target), params, pipeline.auto_schedule(target, **settings_of(params)))
 
 
+def _command_words(command: str | Sequence[str]) -> list[str]:
+    try:
+        words = shlex.split(command) if isinstance(command, str) else [*map(os.fspath, command)]
+    except (ValueError, TypeError) as error:
+        raise HalideError(f"The command cannot be read: {error}.", "quote it as for a shell.") from None
+    if words and not shutil.which(words[0]):
+        raise HalideError(
+            f"The command {words[0]} was not found, or is not executable.",
+            "give the path of the program that times the code on the board.",
+        )
+    return words
+
+
 def _find(items: Sequence[_Named], key: int | str, kind: str) -> _Named:
     if isinstance(key, str):
         found = [item for item in items if getattr(item, "name", None) == key]
@@ -147,6 +162,25 @@ class Autoscheduling:
             bool(reassociate),
         )
 
+    def _replacing_automatic(self) -> AbstractContextManager[None]:
+        manager: AbstractContextManager[None] = late("autoschedule.replacing").replacing_automatic(
+            self._frozen_program()
+        )
+        return manager
+
+    def _tuning_arguments(self, arguments: Sequence[Any] | None) -> list[Parameter]:
+        used = [p for p in self._inputs() if not getattr(p, "is_literal", False)]
+        used.sort(key=lambda p: (not isinstance(p, BufferParameter), p.name))
+        if arguments is None:
+            return used
+        listed = declared_parameters(arguments)
+        if missing := ", ".join(p.name for p in used if p not in listed):
+            raise HalideError(
+                f"The pipeline uses {missing}, which the arguments leave out.",
+                f"add {missing} to arguments=.",
+            )
+        return listed
+
     def auto_schedule(
         self,
         target: Target | str | None = None,
@@ -156,13 +190,14 @@ class Autoscheduling:
         sizes: Sequence[int] | None = None,
         reassociate: bool = False,
     ) -> Code:
-        """Schedules whatever has no schedule yet, and returns that as Python.
+        """Schedules whatever you have not, in place of any earlier automatic schedule. Returns it as Python.
 
         `scratch_budget` is in bytes. `sizes` are the output's usual ones. `reassociate` lets sums and
         products of floats be taken in another order, which changes how they round.
         """
         options = self._options(target, threads, scratch_budget, sizes, reassociate)
-        return Code(late("autoschedule.automatic").auto_schedule(self._program(), options), "python")
+        with self._replacing_automatic():
+            return Code(late("autoschedule.automatic").auto_schedule(self._program(), options), "python")
 
     def autotune(
         self,
@@ -190,21 +225,16 @@ class Autoscheduling:
         )
         if not isinstance(seconds, (int, float)) or not 0 <= seconds < 1e9:
             raise HalideError(f"The time to tune for is {seconds!r:.60}.", "give a number of seconds.")
-        used = [p for p in self._inputs() if not getattr(p, "is_literal", False)]
-        used.sort(key=lambda p: (not isinstance(p, BufferParameter), p.name))
-        inputs = used if arguments is None else [*map(declared_parameter, arguments)]
-        try:
-            words = shlex.split(command) if isinstance(command, str) else [*map(os.fspath, command)]
-        except (ValueError, TypeError) as error:
-            raise HalideError(f"The command cannot be read: {error}.", "quote it as for a shell.") from None
+        inputs, words = self._tuning_arguments(arguments), _command_words(command)
         search = tuner.Search(
             seconds, None if file is None else file_name(file), words, progress, function_name(name), inputs
         )
-        result: Tuning = tuner.Tuner(self._program(), options, search).tune()
+        with self._replacing_automatic():
+            result: Tuning = tuner.Tuner(self._program(), options, search).tune()
         return result
 
     def reset_schedule(self) -> None:
-        """Undoes the directives of every Func in the pipeline, bar `rfactor`, which changed definitions."""
+        """Undoes every Func's directives, bar `bound`, `bound_extent` and an `rfactor` of your own."""
         reached = Fingerprint([self._program()])
         for function in reached.functions:
             function.reset_schedule()
@@ -213,5 +243,7 @@ class Autoscheduling:
         revision.advance()
 
     def load_schedule(self, file: Any) -> None:
-        """Applies a NAME.schedule.py. It is Python, and is run."""
-        late("autoschedule.files").ScheduleFile.read(file_name(file)).apply(self._frozen_program())
+        """Applies a NAME.schedule.py in place of any earlier automatic schedule. It is Python, and is run."""
+        schedule = late("autoschedule.files").ScheduleFile.read(file_name(file))
+        with self._replacing_automatic():
+            schedule.apply(self._frozen_program())

@@ -15,14 +15,14 @@ from ..emit.text import Names
 from ..errors import HalideError
 from ..native.jit import JitPipeline
 from ..program.fingerprint import Fingerprint
-from ..program.parameter import Parameter, ScalarParameter
+from ..program.parameter import ScalarParameter
 from ..program.pipeline import Program
 from ..target import Target, TargetArch, get_jit_target_from_environment, get_target_from_environment
 from .array_function import ArrayFunction
 from .buffer import Buffer
 from .late import late
 from .module import Module
-from .params import Argument, declared_parameter
+from .params import Argument, declared_parameters
 from .realizing import allocate_box, checked_sizes, realize_into, realize_new, settled
 from .running import Callable, Runner
 from .showing import Showing
@@ -47,14 +47,6 @@ def _target(target: Target | str | None, default: Function[[], Target]) -> Targe
             f"The target {target} names a GPU, and only CPUs are supported.", "drop that feature."
         )
     return target
-
-
-def _parameters(arguments: Sequence[Any]) -> list[Parameter]:
-    if not isinstance(arguments, (list, tuple)):
-        raise HalideError(
-            "The arguments must be a list of Params and ImageParams.", "write it as in [image, gain]."
-        )
-    return [declared_parameter(argument) for argument in arguments]
 
 
 class Compiling(Showing):
@@ -96,7 +88,7 @@ class Compiling(Showing):
 
     def compile_to_callable(self, arguments: Sequence[Any], target: Target | None = None) -> Callable:
         """A function of these arguments and then the output buffers."""
-        listed = _parameters(arguments)
+        listed = declared_parameters(arguments)
         pipeline = JitPipeline(
             self._frozen_program(), listed, _target(target, get_jit_target_from_environment)
         )
@@ -176,7 +168,7 @@ class Compiling(Showing):
         extents = checked_sizes(
             sizes, [output for function in program.outputs for output in function.outputs]
         )
-        return late("chunked.graph").realize_dask(program, extents, inputs or {}, chunks)
+        return late("chunked.graph").realize_dask(program, extents, {} if inputs is None else inputs, chunks)
 
     def print_loop_nest(self) -> None:
         """Prints the loops that the schedule asks for."""
@@ -185,7 +177,7 @@ class Compiling(Showing):
         print(compiler.loop_nest(self._program(), get_target_from_environment()), end="")
 
     def _lowered(self, arguments: Sequence[Any], name: str, targets: Sequence[Target | str | None]) -> Module:
-        program, inputs = self._frozen_program(), _parameters(arguments)
+        program, inputs = self._frozen_program(), declared_parameters(arguments)
         chosen = [_target(target, get_target_from_environment) for target in targets]
         name = Names().fresh(program.outputs[0].name) if name == "" else name
         return Module.of(name, [(program, inputs, target) for target in chosen])

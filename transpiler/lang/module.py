@@ -19,6 +19,7 @@ from ..program.parameter import Parameter
 from ..program.pipeline import Program
 from ..target import Target, TargetArch, TargetFeature, TargetOS
 from .buffer import Buffer
+from .late import late
 from .results import AutoSchedulerResults
 from .spelling import member
 
@@ -199,14 +200,18 @@ class Module:
         from ..native.products import Products
 
         products = Products(self._name, self.resolve_submodules()._exports, self._target)
-        schedule = (self._scheduled.schedule_source or NO_SCHEDULE).encode()
         files = {
-            path: schedule if kind == "schedule" else getattr(products, output_kind(kind))()
+            path: self._schedule_for(path) if kind == "schedule" else getattr(products, output_kind(kind))()
             for kind, path in kinds.items()
         }
         code = {output_kind(kind): path for kind, path in kinds.items()}
         host = code.get("c_source") or code.get("static_library") or code.get("object")
         return self._with_dsp_files(files, host) if host else files
+
+    def _schedule_for(self, path: str) -> bytes:
+        text = self._scheduled.schedule_source or NO_SCHEDULE
+        data: bytes = late("autoschedule.files").replacement_for(path, text, str(self._target))
+        return data
 
     def _with_dsp_files(self, files: dict[str, bytes], host: str) -> dict[str, bytes]:
         from ..native.products import Products

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from ..errors import HalideError, user_location
@@ -369,3 +370,11 @@ def declared_parameter(source: Any) -> ScalarParameter | BufferParameter:
             "list the pipeline's inputs; its outputs are added after them.",
         )
     return declared
+
+
+def declared_parameters(arguments: Sequence[Any]) -> list[ScalarParameter | BufferParameter]:
+    if not isinstance(arguments, (list, tuple)):
+        raise HalideError(
+            "The arguments must be a list of Params and ImageParams.", "write it as in [image, gain]."
+        )
+    return [declared_parameter(argument) for argument in arguments]

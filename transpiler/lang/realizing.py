@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,7 +47,17 @@ def allocate_box(parameter: BufferParameter, box: Box) -> Buffer:
     return allocate_output(parameter, tuple(least for least, _ in box), [extent for _, extent in box])
 
 
+def listed_sizes(given: Any) -> list[Any]:
+    if isinstance(given, (str, bytes)) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) != 1:
+        raise HalideError(
+            f"The sizes must be a list, not {given!r:.60}.",
+            "give one for each dimension, as in [width, height].",
+        )
+    return list(given)
+
+
 def checked_sizes(given: Sequence[Any], outputs: list[BufferParameter]) -> list[int]:
+    given = given if type(given) is list else listed_sizes(given)
     for output in outputs:
         if output.rank != len(given):
             raise HalideError(

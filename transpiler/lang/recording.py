@@ -13,6 +13,16 @@ _Class = TypeVar("_Class", bound=type)
 Log = Callable[[Any], list[str]]
 
 
+class Directive(str):
+    """Its text, with the call itself, which is made again when an automatic schedule is replaced."""
+
+    call: tuple[str, tuple[Any, ...], dict[str, Any]]
+
+    def give_to(self, subject: Any) -> None:
+        method, args, named = self.call
+        getattr(subject, method)(*args, **named)
+
+
 def _spelled(value: Any) -> str:
     if isinstance(value, (list, tuple)):
         return f"[{', '.join(map(_spelled, value))}]"
@@ -39,8 +49,10 @@ def _recorded(method: Callable[..., Any], log: Log) -> Callable[..., Any]:
         before = len(log(self))
         result = method(self, *args, **named)
         written = [*map(_spelled, args), *(f"{key}={_spelled(value)}" for key, value in named.items())]
+        directive = Directive(f"{method.__name__}({', '.join(written)})")
+        directive.call = method.__name__, args, named
         # This replaces what it logged by way of other directives.
-        log(self)[before:] = [f"{method.__name__}({', '.join(written)})"]
+        log(self)[before:] = [directive]
         return result
 
     return call

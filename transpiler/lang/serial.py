@@ -17,7 +17,7 @@ from ..ir.cfunction import WORLD, CFunction
 from ..ir.node import Node, Variable, constant, make
 from ..ir.traverse import postorder
 from ..ir.types import DType
-from ..program import function, parameter, pipeline, schedule
+from ..program import function, parameter, pipeline, schedule, snapshot
 from .buffer import Buffer
 from .variables import PLACEHOLDER, implicit_variables
 
@@ -49,6 +49,7 @@ CLASSES: dict[str, type] = {
             schedule.Level,
         ),
         *(schedule.Placed, schedule.Prefetch, schedule.Fusion),
+        *(snapshot.Snapshot, snapshot.AutomaticChange),
     )
 }
 _ENUMS: dict[str, type[enum.Enum]] = {
@@ -114,8 +115,10 @@ class Encoder:
         match item:
             case enum.Enum():
                 return ["enum", type(item).__name__, item.name]
-            case None | bool() | int() | str():
+            case None | bool() | int():
                 return item
+            case str():
+                return str(item)  # A Directive is stored as its text.
             case float():
                 return ["float", item.hex()]
             case DType():

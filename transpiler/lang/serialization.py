@@ -133,6 +133,10 @@ def _keep_wrappers(table: Any, objects: list[Any], number: int) -> None:
 def _loaded(source: Any, user_params: Mapping[str, Any]) -> Program:
     is_data = isinstance(source, (bytes, bytearray, memoryview))
     label = "The data" if is_data else file_name(source)
+    if not isinstance(user_params, Mapping):
+        raise HalideError(
+            "user_params must map names to Params and ImageParams.", 'write it as in {"image": image}.'
+        )
     given = {name: declared_parameter(value) for name, value in user_params.items()}
     try:
         table, buffers = _unpacked(bytes(source) if is_data else Path(label).read_bytes(), label)
@@ -140,14 +144,23 @@ def _loaded(source: Any, user_params: Mapping[str, Any]) -> Program:
         outputs = {
             at for _, fields in table["objects"] if "stages" in fields for _, at in fields["outputs"][1:]
         }
+        names = []
         for number, (kind, fields) in enumerate(table["objects"]):
             is_input = kind.endswith("Parameter") and number not in outputs and not fields.get("is_literal")
+            names += [fields["name"]] if is_input else []
             if is_input and fields["name"] in given:
                 _share(table, objects, number, given[fields["name"]])
                 shared += [number] * (kind == "BufferParameter")
         program = serial.decode(table, objects, buffers)
         if not isinstance(program, Program) or not Fingerprint([program]).functions:
             raise ValueError("it holds no pipeline")
+        if unknown := [name for name in given if name not in names]:
+            raise HalideError(
+                f"The stored pipeline has no parameter named {unknown[0]!r:.60}.",
+                f"choose among {', '.join(sorted(names))}."
+                if names
+                else "leave user_params out: it has none.",
+            )
         for number in shared:
             _keep_wrappers(table, objects, number)
         return program
@@ -166,7 +179,9 @@ def deserialize_pipeline(
     data: Any = None, user_params: Mapping[str, Any] | None = None, *, filename: Any = None
 ) -> Pipeline:
     """Reads bytes or a file, and runs nothing. `user_params` replace the stored Parameters of those names."""
-    return Pipeline.of(_loaded(filename if data is None else data, user_params or {}))
+    return Pipeline.of(
+        _loaded(filename if data is None else data, {} if user_params is None else user_params)
+    )
 
 
 def deserialize_parameters(data: Any = None, *, filename: Any = None) -> dict[str, Parameter]:

@@ -271,6 +271,7 @@ class JitPipeline:
         text = "".join(piece + value for piece, value in zip(failure.pieces, values, strict=False))
         error = HalideError(text, failure.fix)
         if failure.location and failure.location != error.location:
-            text += f"\nThe pipeline was run at {error.location}."
+            if not error.location.file.startswith("<frozen "):  # None of the user's code made the call.
+                text += f"\nThe pipeline was run at {error.location}."
             return HalideError(text, failure.fix, failure.location)
         return error

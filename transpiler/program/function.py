@@ -14,6 +14,7 @@ from ..ir.traverse import find
 from ..ir.types import I32, DType, Number
 from .parameter import BufferParameter
 from .schedule import Axis, DimensionSchedule, FunctionSchedule, Loop, StageSchedule
+from .snapshot import AutomaticChange, revert_factoring, revert_placement
 
 # Operands are alternatives: the update is made once with the first of each, once with the second, and so on.
 BUNDLE = "bundle"
@@ -141,6 +142,7 @@ class Function:
     requirements: list[Requirement] = field(default_factory=list)  # of any pipeline that it is part of
     made_by: str = field(default="", compare=False)  # the call that stands for its definition, if any
     schedule_file: str = field(default="", compare=False)  # the text of its pipeline's automatic schedule
+    automatic: AutomaticChange | None = field(default=None, compare=False)
     frozen: bool = field(default=False, compare=False)
     location: Location = field(default_factory=user_location, compare=False)
 
@@ -169,10 +171,18 @@ class Function:
                 ]
 
     def reset_schedule(self) -> None:
-        """Estimates stay."""
-        dims = [DimensionSchedule(estimate=dim.estimate) for dim in self.schedule.dims]
-        self.schedule = FunctionSchedule(dims=dims, storage_order=[*range(len(dims))])
-        self.wrappers, self.schedule_file = {}, ""
+        """Estimates stay, and so do bounds, which say what is computed."""
+        revert_placement(self)
+        revert_factoring(self)
+        dims = [
+            DimensionSchedule(dim.min, dim.extent, estimate=dim.estimate, location=dim.location)
+            for dim in self.schedule.dims
+        ]
+        bounds = [text for text in self.schedule.directives if text.startswith(("bound(", "bound_extent("))]
+        self.schedule = FunctionSchedule(
+            dims=dims, storage_order=[*range(len(dims))], directives=[*dict.fromkeys(bounds[::-1])][::-1]
+        )
+        self.wrappers, self.schedule_file, self.automatic = {}, "", None
         for stage in self.stages:
             stage.__post_init__()
             stage.specializations, stage.otherwise_fail = [], None
