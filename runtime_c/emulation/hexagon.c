@@ -31,6 +31,8 @@ void *malloc(size_t size) {
     return (uintptr_t)memory > (uintptr_t)-4096 ? NULL : memory;
 }
 
+void *calloc(size_t count, size_t size) { return malloc(count * size); }
+
 void free(void *memory) { (void)memory; }
 
 void *memmove(void *to, const void *from, size_t size) {

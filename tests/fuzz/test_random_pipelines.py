@@ -17,7 +17,17 @@ from .shrink import shrink
 # Cases that clang 19 got wrong, or crashed on, until the C or its flags steered round that.
 CLANG_FAULTS = [(AARCH64, 312796599)] + [
     (HVX, seed)
-    for seed in (977898613, 464487639, 464487831, 594619310, 594619794, 594620041, 740242298, 740242352, 948342375)
+    for seed in (
+        977898613,
+        464487639,
+        464487831,
+        594619310,
+        594619794,
+        594620041,
+        740242298,
+        740242352,
+        948342375,
+    )
 ]
 SEEDS = {"jit": range(60), "sanitize": range(100, 120), "halide": range(200, 225), "auto": range(400, 450)}
 
@@ -40,7 +50,12 @@ def test_random_pipeline(worker, runner, seed):
 
 @pytest.mark.parametrize(
     ("target", "seed"),
-    [*zip(itertools.cycle(EMULATED), range(300, 345)), *CLANG_FAULTS, (AARCH64, 323198554), (AARCH64, 791860000)],
+    [
+        *zip(itertools.cycle(EMULATED), range(300, 345)),
+        *CLANG_FAULTS,
+        (AARCH64, 323198554),
+        (AARCH64, 791860000),
+    ],
 )
 def test_random_pipeline_under_emulation(worker, target, seed):
     job = job_for("jit", *generate(seed), target)

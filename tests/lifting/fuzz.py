@@ -31,11 +31,11 @@ def translated(text, target="host", threads=2, **settings):
 
 def _table(nests):
     rows, heads = [], []
-    for each in nests:
-        sizes = ", ".join(f"sizeof({ctype})" for ctype in each.types)
-        floats = ", ".join(str(int(ctype in FLOATS)) for ctype in each.types)
-        heads.append(f"Function old_{each.name}, {each.name};\n")
-        rows.append(f'{{"{each.name}", old_{each.name}, {each.name}, {{{sizes}}}, {{{floats}}}, {each.is_exact:d}}},\n')
+    for name, _, types, is_exact in nests:
+        sizes = ", ".join(f"sizeof({ctype})" for ctype in types)
+        floats = ", ".join(str(int(ctype in FLOATS)) for ctype in types)
+        heads.append(f"Function old_{name}, {name};\n")
+        rows.append(f'{{"{name}", old_{name}, {name}, {{{sizes}}}, {{{floats}}}, {is_exact:d}}},\n')
     return f"{''.join(heads)}static const Nest nests[] = {{\n{''.join(rows)}{{0}}}};\n"
 
 
@@ -52,9 +52,20 @@ def compare(seeds, target="host"):
     with tempfile.TemporaryDirectory() as folder:
         run = partial(subprocess.run, cwd=folder, check=True, stdout=subprocess.PIPE, text=True, timeout=600)
         Path(folder, "old.c").write_text(text.replace("long long nest_", "long long old_nest_"))
-        Path(folder, "new.c").write_text("extern int taken;\n" + new.replace("return is_done", "return taken |= is_done, is_done"))
+        Path(folder, "new.c").write_text(
+            "extern int taken;\n" + new.replace("return is_done", "return taken |= is_done, is_done")
+        )
         Path(folder, "nests.h").write_text(_table(nests))
-        run(["gcc", "-w", f"-fsanitize=thread,{UNDEFINED}", "-fsanitize-undefined-trap-on-error", "-c", "old.c"])
+        run(
+            [
+                "gcc",
+                "-w",
+                f"-fsanitize=thread,{UNDEFINED}",
+                "-fsanitize-undefined-trap-on-error",
+                "-c",
+                "old.c",
+            ]
+        )
         harness = Path(__file__).with_name("harness.c")
         run(["gcc", "-w", "-O1", "-fopenmp", "-I.", harness, "new.c", "old.o", "-lm", "-o", "nests"])
         output = run(["env", "OMP_WAIT_POLICY=passive", "./nests"]).stdout

@@ -120,7 +120,10 @@ class _Writer:
             return self.leaf()
         pick, kind = self.pick, self.random.randrange(14)
         if kind < 6:
-            (p, is_p_float), (q, is_q_float) = self.expression(depth - 1), self.expression(pick([0, depth - 1]))
+            (p, is_p_float), (q, is_q_float) = (
+                self.expression(depth - 1),
+                self.expression(pick([0, depth - 1])),
+            )
             forms = ["({} + {})"] * 3 + ["({} - {})"] * 2 + ["({} * {})"] * 2 + ["MIN({}, {})", "MAX({}, {})"]
             return pick(forms).format(p, q), is_p_float or is_q_float
         if kind == 6:
@@ -131,7 +134,14 @@ class _Writer:
         if kind == 7:
             return f"({pick(INTEGERS)})({self.integer(depth - 1)})", False
         if kind == 8 and self.has_floats:
-            forms = ["fabsf({})", "sqrtf(fabsf({}))", "floor({})", "({} / 3.0f)", "roundf({})", "fminf({}, 9)"]
+            forms = [
+                "fabsf({})",
+                "sqrtf(fabsf({}))",
+                "floor({})",
+                "({} / 3.0f)",
+                "roundf({})",
+                "fminf({}, 9)",
+            ]
             return pick([*forms, "(float)({})"]).format(self.expression(depth - 1)[0]), True
         if kind == 9:
             symbol = pick(["&", "|", "^", "/", "%"])
@@ -204,14 +214,20 @@ class _Writer:
 
     def accumulate(self, place, ctype):
         term = self.converted(ctype, self.pick([0, 1, 2]))
-        forms = ["{0} += {1};"] * 4 + ["{0} = MAX({0}, {1});", "if ({1} < {0}) {0} = {1};", "{0} = {0} - {1};"]
+        forms = ["{0} += {1};"] * 4 + [
+            "{0} = MAX({0}, {1});",
+            "if ({1} < {0}) {0} = {1};",
+            "{0} = {0} - {1};",
+        ]
         forms += ["{0} = {0} / 2 + {1};"] + ["{0} ^= {1};", "if ({1} > 40) {0}++;"] * (ctype not in FLOATS)
         self.line(self.pick(forms).format(place, term))
 
     def shape_row(self):
         with self.loop("x", "w"):
             for array in self.pick(["ab", "ab", ("a", "out")]):
-                self.read(array, lambda a=array: "x" if a == "out" and self.chance(0.8) else self.near("x", "w"))
+                self.read(
+                    array, lambda a=array: "x" if a == "out" and self.chance(0.8) else self.near("x", "w")
+                )
             if self.chance(0.15):
                 self.line(f"if ({self.condition()}) {self.pick(['continue'] * 4 + ['break'])};")
                 self.is_exact = False
@@ -248,7 +264,9 @@ class _Writer:
             self.line(f"{self.types['out']} *q = {self.pick(['out', '&out[0]'])}, *end = q + w;")
             self.line("int n = w;")
             self.types["p"] = self.types["a"]
-            with self.block(self.pick(["while (q < end)", "while (n--)", "for (; n > 0; n--)", "while (q != end)"])):
+            with self.block(
+                self.pick(["while (q < end)", "while (n--)", "for (; n > 0; n--)", "while (q != end)"])
+            ):
                 self.read("p", lambda: self.random.randrange(step + 1))
                 self.temporaries()
                 self.line(f"*q++ = {self.converted(self.types['out'])};")
@@ -265,7 +283,8 @@ class _Writer:
                 if self.chance(0.3):
                     place = "limit(y + j, 0, h - 1) * stride + limit(x + i, 0, w - 1)"
                 elif self.chance(0.4):
-                    self.line("if ((int)x + i < 0 || (int)x + i >= w || (int)y + j < 0 || (int)y + j >= h) continue;")
+                    self.line("int u = x + i, v = y + j;")
+                    self.line("if (u < 0 || u >= w || v < 0 || v >= h) continue;")
                 self.read("a", lambda: place)
                 self.values += [("taps[j + 1][i + 1]", False)] * (radius == 1)
                 self.accumulate("s", ctype)
@@ -309,12 +328,18 @@ class _Writer:
         ctype = self.types["middle"] = self.type()
         size = "(w + 4) * (h + 4)"
         is_allocated = self.chance(0.5)
-        self.line(f"{ctype} *middle = malloc({size} * sizeof *middle);" if is_allocated else f"{ctype} middle[{size}];")
+        self.line(
+            f"{ctype} *middle = malloc({size} * sizeof *middle);"
+            if is_allocated
+            else f"{ctype} middle[{size}];"
+        )
         with self.loop("y", "h + 2", is_plain=True), self.loop("x", "w + 2", is_plain=True):
             self.reads_in_plane()
             self.line(f"middle[y * (w + 2) + x] = {self.converted(ctype)};")
         with self.plane():
-            self.read("middle", lambda: f"(y + {self.pick([0, 1, 2])}) * (w + 2) + x + {self.pick([0, 1, 2])}")
+            self.read(
+                "middle", lambda: f"(y + {self.pick([0, 1, 2])}) * (w + 2) + x + {self.pick([0, 1, 2])}"
+            )
             self.store("out[y * stride + x]", self.types["out"])
         self.line("free(middle);" * is_allocated)
 

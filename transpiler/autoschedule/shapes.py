@@ -117,13 +117,16 @@ class Shapes:
         if any(inner in x.free for write in body.writes for x in write.site):
             return None
         lane = None if func.lane_dimension is None else body.pure.get(func.lane_dimension)
-        sites = [(s, call.args) for s, calls in body.reads.items() for call in calls if s is not func.producer]
+        sites = [
+            (s, call.args) for s, calls in body.reads.items() for call in calls if s is not func.producer
+        ]
         is_crossed = lane is None or all(step_of(*site, lane) != 1 for site in sites)
         return inner if is_crossed and any(step_of(*site, inner) == 1 for site in sites) else None
 
     def wants_lanes_along_reduction(self, func: Func) -> bool:
         return self._machine.isa is not None and any(
-            self._contiguous_reduction(func, body) and self._may_reorder(func, body) for body in func.producer.stages
+            self._contiguous_reduction(func, body) and self._may_reorder(func, body)
+            for body in func.producer.stages
         )
 
     def _may_reorder(self, func: Func, body: StageBody) -> bool:

@@ -56,7 +56,7 @@ def either(guards: Iterable[Node]) -> Node:
 
 
 class Bounds:
-    """Each counter has a twin, in which arithmetic is exact. `checks` define and test what is known at the start."""
+    """Each counter has a twin, in which arithmetic is exact. `checks` test what is known at the start."""
 
     def __init__(self, found: Findings) -> None:
         self.checks: Body = []
@@ -246,7 +246,7 @@ class Bounds:
             self.require(build.le(*domain.box[twin]), "part of it never runs", at)
 
     def holds_at_ends(self, site: Sequence[Polynomial], domain: Domain) -> Node:
-        """That the guard holds at the least and at the greatest address. Then all between lies in the array."""
+        """That the guard holds at the least and the greatest address, so all between is in the array."""
         conditions, signs = [c for c in domain.others if not has_data(c)], dict[Variable, bool]()
         for coordinate in site:
             for atom, scale in index.decompose(self.exact(coordinate))[1].items():

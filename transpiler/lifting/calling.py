@@ -1,7 +1,8 @@
 """Calls a C function of the file on arrays and numbers, through one entry that takes any of them.
 
-The entry gets a list of buffers. The first is of int64: the function's number, how long to time it for, its result, the
-time, and then its arguments. A pointer takes two: a buffer's position, and an offset in bytes. A float is a double's bits.
+The entry gets a list of buffers. The first is of int64: the function's number, how long to time it for, its
+result, the time, and then its arguments. A pointer takes two: a buffer's position, and an offset in bytes.
+A float is a double's bits.
 """
 
 from __future__ import annotations
@@ -55,7 +56,7 @@ def parameters_of(function: Outline) -> list[Parameter]:
                 raise Unliftable("")
         except Unliftable:
             raise HalideError(
-                f"The parameter {name.text} of {function.item.name} is neither a number nor an array of numbers."
+                f"{name.text} in {function.item.name} is neither a number nor an array of numbers."
             ) from None
         found.append(Parameter(name, dtype, isinstance(name.ctype, Pointer)))
     return found
@@ -111,7 +112,7 @@ def result_in(words: Words, function: Outline) -> Any:
 
 
 def reaches(function: Outline, values: Mapping[Symbol, Any]) -> tuple[dict[Name, tuple[int, int]], bool]:
-    """The first and last element that the lifted loops touch of each array, and whether all of them would run."""
+    """The first and last element of each array that the lifted loops touch, and whether all would run."""
     found: dict[Name, tuple[int, int]] = {}
     all_run = True
     for region in function.regions:

@@ -47,7 +47,7 @@ def translate(options: argparse.Namespace) -> None:
         source = read_source(options.file, Options(target, options.includes, options.defines))
     except SourceError as error:
         sys.exit(error.message)
-    read = {options.file, *(token.header.rsplit(":", 2)[0] for token in source.tokens if token.header)}
+    read = {options.file, *source.headers}
     if (
         output
         and os.path.exists(output)

@@ -202,7 +202,7 @@ class Builder:
             return [
                 _Definition([[final(store.value) for store in own.stores] for own in stages], guards, domain)
             ]
-        # A variable that starts from the element, as in s = c[i]; s += ...; c[i] = s, can be the element itself.
+        # In s = c[i]; s += ...; c[i] = s, the variable can be the element itself.
         (reduction, element), [[own]] = carried[0].value, self._own(function, args, 1)
         rest = Rewriter(replacements={carried[0]: (state := reduction.states[element])})(stage.first.value)
         is_alone = reduction.needed_for({element}) == [element] and state.type is own.type

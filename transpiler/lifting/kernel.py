@@ -30,9 +30,11 @@ from .source import Options, Source
 from .translation import Settings, Translation, read_source
 from .types import Array, CType, Name, Pointer
 
+_ENTRY = "\nvoid tp_attach(void *p) {}\nint tp_entry(void **h, char *p) { tp_call(h); return 0; }\n"
+
 
 class Kernel:
-    """`pipelines` has one for each run of loops that was lifted, and `funcs` and `inputs` their parts by name."""
+    """`pipelines` has one for each lifted run of loops, and `funcs` and `inputs` their parts by name."""
 
     def __init__(self, translation: Translation) -> None:
         lifted = [function for function in translation.functions if function.regions]
@@ -74,7 +76,7 @@ class Kernel:
             is_widened = any(d.modulus or (d.extent and not is_output) for d in function.schedule.dims)
             if is_widened or any(split.tail is TailStrategy.RoundUp for split in splits):
                 raise HalideError(
-                    f"The schedule of {function.name} computes more than is needed, and so reads more than the C does.",
+                    f"The schedule of {function.name} computes more than is needed, and so reads too much.",
                     "drop bound, align_bounds, align_extent and TailStrategy.RoundUp.",
                 )
         return Code(self._translation.text())
@@ -93,7 +95,7 @@ class Kernel:
             "-std=gnu11",
             "-D_DEFAULT_SOURCE",
         ]
-        entry = f"{text}\nvoid tp_attach(void *p) {{}}\nint tp_entry(void **h, char *p) {{ tp_call(h); return 0; }}\n"
+        entry = text + _ENTRY
         return from_cache(
             package_key(compiler.identity, entry, flags, self._translation.unit.words),
             lambda work: compiler.build_library(entry, flags, False, work),
@@ -152,7 +154,8 @@ class Kernel:
                         lo, hi = (nest.value(end, numbers) for end in nest.reaches[name.memory])
                         if lo < 0 or hi >= array.size:
                             raise HalideError(
-                                f"{self.name} would touch {name.text} from element {lo} to {hi}, but it has {array.size}.",
+                                f"{self.name} would touch {name.text} from element {lo} to {hi}, "
+                                f"but it has {array.size}.",
                                 "pass a larger array, or smaller sizes.",
                             )
 

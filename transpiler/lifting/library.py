@@ -64,7 +64,7 @@ def is_known(name: str) -> bool:
 
 
 def call(name: str, args: Sequence[Node], long: DType, approximates: bool) -> Node | None:
-    """None for a function that is not known. Any whose rounding C leaves open is called, unless approximated."""
+    """None for an unknown function. Any whose rounding C leaves open is called, unless approximated."""
     name = name.removeprefix("__builtin_")
     if name in ("inf", "inff", "huge_val", "huge_valf"):
         return build.const(F32 if name.endswith(("ff", "lf")) else F64, math.inf)

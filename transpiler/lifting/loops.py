@@ -1,6 +1,6 @@
 """Runs loops symbolically: a short one is written out, and any other runs once for a counter.
 
-A first run finds the variables that step. A second has those in terms of the counter, and finds what is stored.
+A first run finds the variables that step. A second has those in terms of the counter, and finds the stores.
 A variable whose `owner` is set stands for what an iteration starts with.
 """
 

@@ -93,7 +93,7 @@ class Read:
 
 @dataclass(eq=False)
 class Reduction:
-    """Variables that loops carry along. A CALL of one has the counters of `outside`, then all that it awaits."""
+    """Variables that loops carry along. A CALL of one has the counters of `outside`, then what it awaits."""
 
     name: str
     outside: tuple[Loop, ...]

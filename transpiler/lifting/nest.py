@@ -55,7 +55,7 @@ class Argument:
 
 
 class Nest:
-    """`results` are what the variables that are used later must hold. `assumed` are the values of this case."""
+    """`results` are the values of the variables that are used later, and `assumed` those of this case."""
 
     def __init__(
         self,

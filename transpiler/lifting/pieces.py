@@ -25,7 +25,7 @@ class Axis(NamedTuple):
 
 
 class Site(NamedTuple):
-    """An offset as `start` plus a coordinate times each axis's stride. A loop in `flipped` runs against its axis."""
+    """`start` plus a coordinate times each axis's stride. A loop in `flipped` runs against its axis."""
 
     axes: tuple[Axis, ...]
     start: Polynomial

@@ -46,7 +46,7 @@ def _nodes_of(stores: Iterable[Store]) -> Iterator[Node]:
 
 @dataclass(eq=False)
 class Histogram:
-    """Integers that are added at places which the data decides. Each store has the bin, and the term as its value."""
+    """Integers that are added at places which the data decides. `terms` has each bin, and what is added."""
 
     memory: Memory
     first: Node
@@ -55,7 +55,7 @@ class Histogram:
 
 
 class Plan:
-    """`groups` are the pieces that make one Func. `written` has the piece and the coordinates of each read of one."""
+    """`groups` are the pieces that make one Func. `written` has the piece and place of each read of one."""
 
     def __init__(self, found: Findings, bounds: Bounds, results: list[Node]) -> None:
         self._bounds = bounds
@@ -110,7 +110,7 @@ class Plan:
             term = added_to(own[0], store.value) if is_own and not memory.is_temporary else None
             if term is None:
                 raise Unliftable(
-                    f"the data decides where it writes {memory.name}, and it does not just add integers there",
+                    f"the data decides where it writes {memory.name}, and it does not just add integers",
                     store.at,
                 )
             guard = possibly(store.guard, frozenset(filter(has_data, store.offset.factors)))
@@ -226,7 +226,7 @@ class Plan:
             bounds.require(bounds.holds_at_ends(site, domain), reason, stage.first.at)
 
     def _grouped(self) -> list[list[Piece]]:
-        """What one statement list writes over one box is a Tuple. That shares work, and lets arrays be swapped."""
+        """What one statement list writes over one box is a Tuple. That lets arrays be swapped."""
         groups: dict[object, list[Piece]] = {}
         for piece in (piece for pieces in self.pieces.values() for piece in pieces):
             [stage, *later] = piece.stages

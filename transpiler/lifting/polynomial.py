@@ -108,9 +108,13 @@ class Polynomial:
             self.terms.items(),
             key=lambda t: (not t[0], t[1] < 0, all(map(is_invariant, t[0])), [f.key for f in t[0]]),
         ):
-            product = reduce(build.mul, (*factors, *[build.const(I32, abs(scale))] * (abs(scale) > 1 or not factors)))
+            product = reduce(
+                build.mul, (*factors, *[build.const(I32, abs(scale))] * (abs(scale) > 1 or not factors))
+            )
             is_first = total.is_const and scale > 0
-            total = product if is_first else build.add(total, product) if scale > 0 else build.sub(total, product)
+            total = (
+                product if is_first else build.add(total, product) if scale > 0 else build.sub(total, product)
+            )
         return total
 
 

@@ -102,10 +102,8 @@ class _Writer:
             return f"{self._names[node.value]}({', '.join(args)})", 0
         if node.op == op.FMA:
             name = f"fma{'f' * (node.type is F32)}"
-            return (
-                f'hl.ExternFunction("{c_name(node.type)} {name}({", ".join([c_name(node.type)] * 3)});")({", ".join(args)})',
-                0,
-            )
+            head = f"{c_name(node.type)} {name}({', '.join([c_name(node.type)] * 3)});"
+            return f'hl.ExternFunction("{head}")({", ".join(args)})', 0
         if node.op == op.SELECT and node.value is not None:
             args[2 - node.value] = f"hl.likely({args[2 - node.value]})"
         typed = [_type(node.type)] * (node.op in (op.UNDEF, op.REINTERPRET))
@@ -169,10 +167,11 @@ class _Writer:
         for function in functions:
             for definition in function.stages:
                 self._definition(function, definition)
+        outputs = ", ".join(self._names[f] for f in nest.program.outputs)
         self.lines += [
             "",
             *(f"# {line}" for line in nest.layouts()),
-            f"return hl.Pipeline([{', '.join(self._names[f] for f in nest.program.outputs)}]), [{', '.join(given)}]",
+            f"return hl.Pipeline([{outputs}]), [{', '.join(given)}]",
         ]
 
 
@@ -184,7 +183,8 @@ def _definitions(functions: Sequence[Outline]) -> Iterator[str]:
             writer.nest(nest)
             counts[name] += 1
             cases = [f"# For ({subject!r}) == {value!r}" for subject, value in nest.assumed.items()]
-            head = f"def {identifier(name)}{'_' * keyword.iskeyword(name)}{f'_{counts[name]}' * (counts[name] > 1)}():"
+            suffix = f"_{counts[name]}" if counts[name] > 1 else "_" * keyword.iskeyword(name)
+            head = f"def {identifier(name)}{suffix}():"
             yield "\n".join([head, *(f"    {line}".rstrip() for line in (*cases, *writer.lines))])
 
 

@@ -119,7 +119,7 @@ class Walker:
         )
 
     def _follow(self, node: Any, declared: Name | None = None) -> None:
-        """Keeps what a plain assignment or a declaration gives a variable, if nothing else can change that."""
+        """Keeps what an assignment or a declaration gives a variable, if nothing else can change that."""
         run, changed, value = self._run, assigned_in(node), None
         is_assignment = isinstance(node, c_ast.Assignment) and isinstance(node.lvalue, c_ast.ID)
         name = declared or (run.find(node.lvalue.name) if is_assignment else None)

@@ -6,6 +6,7 @@ The preprocessor is given one token a line, so each token that comes out knows t
 from __future__ import annotations
 
 import bisect
+import codecs
 import os
 import re
 import subprocess
@@ -46,7 +47,7 @@ class Written(NamedTuple):
 
 
 class Token(NamedTuple):
-    """`origin` is a position among the written tokens, or -1 for one from a header, whose place is `header`."""
+    """`origin` is a position among the written tokens, or -1 with a place in a `header`."""
 
     text: str
     origin: int
@@ -83,6 +84,7 @@ class Source:
         self.check(self.text)
         self.written = [Written(m[0], *m.span()) for m in _TOKEN.finditer(self.text) if not m["skipped"]]
         self.tokens: list[Token] = []
+        self.headers: set[str] = set()
         self.macros: dict[str, str | None] = {}  # None for one that has parameters
         self.users_macros: dict[str, None] = {}
         self.pragmas: list[tuple[int, str]] = []  # each with the position of the token that follows
@@ -130,6 +132,7 @@ class Source:
             if marker := _MARKER.match(line):
                 number, file = int(marker[1]) - 1, marker[2]
                 is_system = "3" in marker[3] or file == "<built-in>"
+                self.headers.add(os.fsdecode(codecs.escape_decode(os.fsencode(file))[0]))
             elif defined := re.match(r"#define (\w+)(\()?(.*)", line):
                 self.macros[defined[1]] = None if defined[2] else defined[3].strip()
                 self.users_macros |= {} if is_system or defined[1][0] == "_" else {defined[1]: None}

@@ -1,4 +1,4 @@
-"""A C file with compiled loops: each lifted run of statements gets a call in front, and the callees go last."""
+"""A C file with compiled loops: each lifted run of them gets a call in front, and the callees go last."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ _PLAIN = {8: "char", 16: "short", 32: "int", 64: "long long"}
 
 @dataclass
 class Settings:
-    """`functions` limits the work to those. `approximate` takes our own math functions, which round otherwise."""
+    """`functions` limits the work to those. `approximate` takes our math functions, which round otherwise."""
 
     options: Options
     threads: int
@@ -157,7 +157,7 @@ class Translation:
             self.notes.append(Note(function.item.name, region.at, region.at, reason))
 
     def _guards(self, call: _Call) -> list[str]:
-        """That the pointers which arguments are read through are not null, and the macros are what they were."""
+        """That no argument is read through a null pointer, and the macros are what they were."""
         source, span = self.source, call.region.span
         needs = dict.fromkeys(need for argument in call.arguments for need in argument.needs)
         pending, macros = [source.written[i].text for i in span], dict[str, str | None]()
@@ -185,7 +185,8 @@ class Translation:
                 [*self._guards(call), f"{call.name}({', '.join(a.text for a in call.arguments)})"]
             )
             body = re.sub(r"(?<!\\)(?<!\\\r)(\r\n|\r(?!\n)|\n)(?=[^\r\n])", rf"\1{step}", text[start:end])
-            whole = f"if (!{f'({test})' if '&&' in test else test}) {{{newline}{indent}{step}{body}{newline}{indent}}}"
+            test = f"({test})" if "&&" in test else test
+            whole = f"if (!{test}) {{{newline}{indent}{step}{body}{newline}{indent}}}"
             edits.append((start, end, f"{{ {whole} }}" if call.region.needs_braces else whole))
         for function in self.functions:
             heads = [self._head(call, named=False) + ";" for call in self.calls if call.function is function]
@@ -224,7 +225,7 @@ class Translation:
             f"{m.name}({', '.join(names[a.text] for a in nest.arguments)}) == 0" for nest, m in call.modules
         )
         lines = ("TP_BARRIER();", f"const int is_done = {tries};", "TP_BARRIER();", "return is_done;")
-        about = f"For {call.function.item.name}. If it returns 0 it has done nothing, and the original loops are to run."
+        about = f"For {call.function.item.name}. With 0 it has done nothing, and the original loops run."
         return "\n".join(
             (
                 *comment_lines([about], ""),
@@ -241,7 +242,7 @@ class Translation:
         wrappers = "\n\n".join(map(self._wrapper, self.calls))
         declared = self.unit.names_defined_by_user()
         words = {*re.findall(r"\w+", code + wrappers)}
-        # The user's macros must not reach this code, nor the user's names clash with the headers that it needs.
+        # The user's macros must not reach this code, nor the user's names clash with its headers.
         lines = [
             f"#undef {name}"
             for name in source.users_macros

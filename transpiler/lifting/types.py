@@ -90,9 +90,9 @@ def size_of(ctype: CType) -> Node:
 
 @dataclass(eq=False)
 class Name:
-    """A C variable, or a member of one. If `is_outer` it is declared outside the loops, and `text` is C for it.
+    """A C variable, or a member of one. If `is_outer` it is declared outside the loops, as `text`.
 
-    One that `is_exposed` may be changed through a pointer. An array is in `memory`, or else in a cell an element.
+    One that `is_exposed` may be changed through a pointer. An array is in `memory`, or else in cells.
     """
 
     text: str

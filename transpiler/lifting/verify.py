@@ -51,18 +51,15 @@ class Verdict:
     speedups: dict[int, float] | None = None
 
     def __str__(self) -> str:
-        if self.difference or self.obstacle:
-            return f"{self.function}: {f'DIFFERS {self.difference}' if self.difference else f'not verified. {self.obstacle}'}"
-        speeds = [
-            f"{ratio:.2f}x {f'as fast on {threads} thread' + 's' * (threads > 1) if threads else 'fewer instructions'}"
-            for threads, ratio in (self.speedups or {}).items()
-        ]
-        return "; ".join(
-            (
-                f"{self.function}: agrees in {self.trials} trials, {self.translated_trials} through the new loops",
-                *speeds,
-            )
-        )
+        if self.difference:
+            return f"{self.function}: DIFFERS {self.difference}"
+        if self.obstacle:
+            return f"{self.function}: not verified. {self.obstacle}"
+        parts = [f"agrees in {self.trials} trials, {self.translated_trials} through the new loops"]
+        for threads, ratio in (self.speedups or {}).items():
+            kind = f"as fast on {threads} thread{'s' * (threads > 1)}" if threads else "fewer instructions"
+            parts.append(f"{ratio:.2f}x {kind}")
+        return f"{self.function}: {'; '.join(parts)}"
 
 
 class _Native:
@@ -251,7 +248,14 @@ class Verifier:
         ]
         if self._emulator:
             tool = cross.Tool(
-                (*self._emulator.compiler().command, *flags, "-O3", "-fvectorize", "-fslp-vectorize")
+                (
+                    *self._emulator.compiler().command,
+                    *flags,
+                    "-fhosted",
+                    "-O3",
+                    "-fvectorize",
+                    "-fslp-vectorize",
+                )
             )
             own = ("-O2", "-fno-vectorize", "-fno-slp-vectorize") * (not is_original)
             tool.run(

@@ -1,4 +1,4 @@
-"""An entry for a pipeline inside a user's C file: plain pointers and numbers, where others take descriptions."""
+"""An entry for a pipeline inside a user's C file: plain pointers and numbers, and no descriptions."""
 
 from __future__ import annotations
 

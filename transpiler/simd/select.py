@@ -48,7 +48,8 @@ _SUMS = {
     SUM_ACROSS: sum_across,
     **dict.fromkeys(QUAD_SUMS, quad_sum),
 }
-_LANES_ONLY = (SATURATING_NARROW, ROUNDING_SHR, ROUNDING_MUL_HIGH, DOUBLING_MUL_HIGH, *_SUMS)  # no scalar form
+# These have no scalar form.
+_LANES_ONLY = (SATURATING_NARROW, ROUNDING_SHR, ROUNDING_MUL_HIGH, DOUBLING_MUL_HIGH, *_SUMS)
 
 
 def mask_type(bits: int) -> DType:
