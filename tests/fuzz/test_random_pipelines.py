@@ -55,6 +55,7 @@ def test_random_pipeline(worker, runner, seed):
         *CLANG_FAULTS,
         (AARCH64, 323198554),
         (AARCH64, 791860000),
+        (HVX, 948342562),
     ],
 )
 def test_random_pipeline_under_emulation(worker, target, seed):

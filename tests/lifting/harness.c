@@ -19,7 +19,7 @@ typedef struct {
 } Nest;
 #include "nests.h"
 
-enum { PAGE = 4096, SIZE = 64 * PAGE, TRIALS = 16 };
+enum { PAGE = 4096, SIZE = 144 * PAGE, TRIALS = 16 };
 static _Alignas(8) char before[3][SIZE], after[3][SIZE];
 static long first[3], last[3];
 static sigjmp_buf undefined;

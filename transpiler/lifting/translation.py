@@ -105,6 +105,7 @@ class Translation:
         self._target = Target(settings.options.target)
         for feature in features:
             self._target = self._target.with_feature(feature)
+        self._threads = 1 if self._target.os in (TargetOS.NoOS, TargetOS.QuRT) else settings.threads
 
     def messages(self) -> list[str]:
         place, lines = self.source.place, []
@@ -123,11 +124,10 @@ class Translation:
     def _lowered(self, nest: Nest, name: str) -> Module:
         settings, target = self.settings, self._target
         is_bare = target.os is TargetOS.NoOS
-        threads = 1 if is_bare or target.os is TargetOS.QuRT else settings.threads
         inputs: list[Parameter] = [*(p for p in nest.parameters if not p.is_literal), *nest.symbols]
         program, embedding = nest.program, nest.embedding
         options = automatic.Options(
-            target, threads, MOST_STACK_BYTES if is_bare else None, None, settings.reassociate
+            target, self._threads, MOST_STACK_BYTES if is_bare else None, None, settings.reassociate
         )
         automatic.auto_schedule(program, options)
         return with_deep_stack(lambda: compiler.lower(program, inputs, name, target, embedding=embedding))
@@ -140,7 +140,7 @@ class Translation:
             except HalideError as error:
                 reason = error.message
                 continue
-            is_shared = any(task.stage for task in module.subroutines)
+            is_shared = self._threads > 1 and any(task.stage for task in module.subroutines)
             if (
                 is_shared
                 or any(loop.lanes for loop in module.vector_loops)

@@ -36,7 +36,7 @@ Array = np.ndarray[Any, np.dtype[Any]]
 _SOURCES = runtime.DIRECTORY / "emulation"
 _PAGE, _TIMEOUT = 4096, 60
 _MOST_ELEMENTS = 1 << 26
-_TIMED_POINTS, _COUNTED_POINTS, _TRIAL_POINTS = 1 << 27, 1 << 16, 1 << 19
+_TIMED_POINTS, _COUNTED_POINTS, _TRIAL_POINTS, _EMULATED_POINTS = 1 << 27, 1 << 21, 1 << 19, 1 << 16
 
 
 @dataclass
@@ -224,7 +224,7 @@ class Verifier:
                 self.obstacles[function.item.name] = error.message
         # The original is compared as C defines it, and timed as a compiler would really build it.
         builds = {"original": (source.text, True), "translated": (text, False)} | (
-            {"timed": (source.text, True)} if is_timed and is_native else {}
+            {"timed": (source.text, True)} if is_timed else {}
         )
         self._paths = {name: folder / name / emulator.PROGRAM for name in builds}
         with ThreadPoolExecutor(2) as pool:
@@ -247,25 +247,12 @@ class Verifier:
             *source.options.flags(source.folder),
         ]
         if self._emulator:
-            tool = cross.Tool(
-                (
-                    *self._emulator.compiler().command,
-                    *flags,
-                    "-fhosted",
-                    "-O3",
-                    "-fvectorize",
-                    "-fslp-vectorize",
-                )
+            # Jump tables fault on Hexagon once lld has linked them.
+            flags += ["-fhosted", "-fno-jump-tables", "-Wno-implicit-function-declaration"]
+            flags += {"original": ["-O0"], "timed": ["-O3", "-fvectorize", "-fslp-vectorize"]}.get(
+                work.name, []
             )
-            own = ("-O2", "-fno-vectorize", "-fno-slp-vectorize") * (not is_original)
-            tool.run(
-                *own,
-                "-Wno-implicit-function-declaration",
-                "-c",
-                "kernels.c",
-                _SOURCES / "verify.c",
-                folder=work,
-            )
+            self._emulator.compiler().run(*flags, "-c", "kernels.c", _SOURCES / "verify.c", folder=work)
             self._emulator.build(work, "kernels.o", "verify.o", "-Wl,--gc-sections")
             return
         isa, target = instruction_set(source.options.target), source.options.target
@@ -335,7 +322,7 @@ class Verifier:
         for i in range(trials):
             largest = (300, 70, 3, 1100, 20, 150)[i % 6]
             trial = sampler.trial(
-                largest, _COUNTED_POINTS if self._emulator else _TRIAL_POINTS, overlaps=i % 4 == 1
+                largest, _EMULATED_POINTS if self._emulator else _TRIAL_POINTS, overlaps=i % 4 == 1
             )
             try:
                 expected = trial and self._run("original", number, sampler, trial, 1)
@@ -380,7 +367,7 @@ class Verifier:
     def _speedups(self, number: int, sampler: _Sampler, trial: _Trial, threads: int) -> dict[int, float]:
         if self._emulator:
             counts = []
-            for build in ("original", "translated"):
+            for build in ("timed", "translated"):
                 self._run(build, number, sampler, trial, 1)
                 counts.append(emulator.last_count.value)
             return {0: counts[0] / counts[1]} if all(counts) else {}

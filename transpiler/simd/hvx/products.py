@@ -9,6 +9,7 @@ from ...ir.node import Node
 from ...ir.types import I8, I16, U8, DType
 from ..isa import Split, Weighted
 from ..products import loaded_together
+from ..shuffles import is_run
 from ..sums import are_neighbours, uncast
 from .registers import call, halves, letters, packed, paired, size_letter
 
@@ -40,6 +41,8 @@ class _Planner:
 
     def triple(self, terms: list[Weighted]) -> _Step | None:
         """Three neighbours in memory, of which the middle one need not be loaded. The last may be left."""
+        if not all(is_run(held, 1) for held in self._select.layout(self.narrow)):
+            return None
         for a, b, c in zip(terms, terms[1:], terms[2:], strict=False):
             x, y, z = (uncast(value) for value, _ in (a, b, c))
             found = self._select.window(x)
