@@ -220,7 +220,9 @@ class _Writer:
             "{0} = {0} - {1};",
         ]
         forms += ["{0} = {0} / 2 + {1};"] + ["{0} ^= {1};", "if ({1} > 40) {0}++;"] * (ctype not in FLOATS)
-        self.line(self.pick(forms).format(place, term))
+        form = self.pick(forms)
+        self.is_exact &= "++" not in form
+        self.line(form.format(place, term))
 
     def shape_row(self):
         with self.loop("x", "w"):

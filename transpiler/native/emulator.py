@@ -46,6 +46,8 @@ _NAMES = {
 _BIG_ENDIAN = ("ppc", "mips", "mips64")
 _TEXT, _FAILURE, _STATUS, _PACKED, _BUFFER = range(5)
 _PAGE = 4096
+# After a cancelled slot, QEMU 7 gives a load the old value of what its own packet stores.
+_NO_FORWARDING = ("-Xclang", "-mllvm", "-Xclang", "-slot1-store-slot0-load=false")
 # What this thread's last call executed, or None if QEMU cannot count.
 last_count = threading.local()
 
@@ -83,7 +85,15 @@ class Emulator:
 
     def compiler(self) -> cross.Tool:
         # The passes have vectorised what the schedule asked for, and the counts should show that alone.
-        flags = ("-std=c99", "-D_POSIX_C_SOURCE=200809L", "-O2", "-w", "-fno-vectorize", "-fno-slp-vectorize")
+        flags: tuple[str, ...] = (
+            "-std=c99",
+            "-D_POSIX_C_SOURCE=200809L",
+            "-O2",
+            "-w",
+            "-fno-vectorize",
+            "-fno-slp-vectorize",
+        )
+        flags += _NO_FORWARDING if self._target.arch is TargetArch.Hexagon else ()
         return cross.Tool((*cross.clang_for(self._target, self._clang), *flags, *FLOAT_FLAGS))
 
     def _link(self, work: Path, *inputs: str | Path) -> None:
