@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..target import Target, get_host_target
@@ -15,7 +15,7 @@ def from_c(
     *,
     target: Target | str | None = None,
     includes: Sequence[Any] = (),
-    defines: Sequence[str] = (),
+    defines: Sequence[str] | Mapping[str, Any] = (),
     reassociate: bool = False,
     approximate: bool = False,
 ) -> Any:

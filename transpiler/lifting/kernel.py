@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import HalideError
@@ -110,12 +111,17 @@ class Kernel:
             list[Any](),
             dict[Symbol, Any](),
         )
+        if part := next((p for p in parameters if p.place), None):
+            raise HalideError(
+                f"{self.name} takes {part.name.text}, and no struct or array of pointers can be passed.",
+                "realize one of its pipelines instead.",
+            )
         if len(args) != len(parameters):
             raise HalideError(
                 f"{self.name} takes {len(parameters)} arguments, but got {len(args)}.",
                 f"pass {', '.join(p.name.text for p in parameters)}.",
             )
-        for (name, dtype, is_pointer), value in zip(parameters, args, strict=True):
+        for (name, dtype, is_pointer, *_), value in zip(parameters, args, strict=True):
             if not is_pointer:
                 values.append(scalar_value(ScalarParameter(name.text, dtype), value))
                 numbers |= {name.symbol: values[-1]} if name.symbol else {}
@@ -176,10 +182,15 @@ def lift(
     function: str | None,
     target: Target,
     includes: Sequence[str],
-    defines: Sequence[str],
+    defines: Sequence[str] | Mapping[str, Any],
     **liberties: bool,
 ) -> Kernel:
-    options = Options(target, [*map(os.fspath, includes)], defines)
+    includes = [includes] if isinstance(includes, (str, os.PathLike)) else includes
+    if isinstance(defines, Mapping):
+        defines = [f"{name}={value}" for name, value in defines.items()]
+    options = Options(target, [*map(os.fspath, includes)], [defines] if isinstance(defines, str) else defines)
+    if isinstance(source, str) and re.fullmatch(r"[^\n;{}#]*\.[ch]", source):
+        raise HalideError(f"Expected C source, but got the name {source}.", "pass pathlib.Path(name).")
     if isinstance(source, os.PathLike):
         text = read_source(os.fspath(source), options)
     elif isinstance(source, (str, bytes)):

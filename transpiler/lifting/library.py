@@ -56,6 +56,7 @@ _FORMULAS: dict[str, tuple[int, Callable[..., Term]]] = {
 
 def is_known(name: str) -> bool:
     others = "inf huge_val abs labs llabs isnan expect lrint lround llrint llround"
+    others += " nan isfinite isinf isinf_sign"
     stems, name = (
         {*_FORMULAS, *f"{_CALLED} {_CALLED_WITH_TWO} {others}".split()},
         name.removeprefix("__builtin_"),
@@ -72,6 +73,12 @@ def call(name: str, args: Sequence[Node], long: DType, approximates: bool) -> No
         return magnitude(convert(args[0], whole))
     if name == "isnan" and len(args) == 1:
         return build.binary(op.NE, args[0], args[0])
+    if name in ("isfinite", "isinf", "isinf_sign") and len(args) == 1 and args[0].type.is_float:
+        x = Term(args[0])
+        if name == "isfinite":
+            return (abs(x) < math.inf).node
+        above, below = (build.cast(I32, build.eq(x.node, x.like(end).node)) for end in (math.inf, -math.inf))
+        return build.sub(above, below)
     if name == "expect" and len(args) == 2:
         return convert(args[0], long)
     stem, dtype = (name[:-1], F32) if name.endswith("f") and name != "erf" else (name, F64)

@@ -12,7 +12,7 @@ from ..program.parameter import ScalarParameter
 
 if TYPE_CHECKING:
     from .polynomial import Polynomial
-    from .types import Name
+    from .types import CType, Name
 
 
 class Unliftable(Exception):
@@ -40,6 +40,7 @@ class Symbol(ScalarParameter):
     text: str = ""
     needs: tuple[str, ...] = ()
     is_exposed: bool = False
+    between: tuple[Memory, Memory] | None = None  # if it is the bytes from one pointer to another
 
 
 @dataclass(eq=False)
@@ -52,8 +53,10 @@ class Memory:
     element: DType | None = None
     length: int | None = None
     values: list[Node] | None = None  # those of a constant table
+    is_pointer: bool = False  # and so may be null
     is_pointer_exposed: bool = False  # the pointer itself lies in memory that another may reach
     is_temporary: bool = False  # nothing reads it after the loops
+    holds: CType | None = None  # as it is declared
     members: dict[str, Name] = field(default_factory=dict)
 
 

@@ -13,6 +13,7 @@ from pycparser import c_ast  # type: ignore[import-untyped]
 from ..errors import HalideError
 from ..ir import build
 from ..ir.node import Node
+from .expressions import CHANGING_ROW
 from .loops import Executor
 from .model import Findings, Memory, NeedsCases, Symbol, Unliftable, is_invariant
 from .nest import Nest
@@ -62,6 +63,7 @@ class Outline:
     item: Item
     result: CType | None = None
     parameters: list[Name] = field(default_factory=list)
+    declarations: list[Any] = field(default_factory=list)  # of the parameters
     changed: set[str] = field(default_factory=set)  # the variables that it assigns
     regions: list[Region] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
@@ -73,7 +75,7 @@ class Walker:
     def __init__(self, unit: Unit, item: Item, is_strict: bool, approximates: bool) -> None:
         self._unit, self._item, self._is_strict = unit, item, is_strict
         self._run, self.outline = Executor(unit), Outline(item)
-        self._run.approximates = approximates
+        self._run.approximates, self._run.function_start = approximates, item.first
         self._following: list[list[Any]] = []  # for each block around the statement, what may run after it
         self._declared: dict[Name, Any] = {}
         words = unit.words[item.first : item.last]
@@ -109,6 +111,7 @@ class Walker:
             )
             name.is_register, run.scopes[-1][node.name] = "register" in node.storage, name
             self.outline.parameters.append(name)
+            self.outline.declarations.append(node)
         self._statement(function.body, False)
 
     def _forget(self, texts: set[str] | None) -> None:
@@ -198,6 +201,10 @@ class Walker:
 
     def _inside(self, node: Any, is_in_loop: bool) -> None:
         run, is_loop = self._run, isinstance(node, LOOPS)
+        # Rows that lie anywhere can only be taken one at a time.
+        picks_rows = is_loop and any(
+            (note.loop, note.reason) == (position(node), CHANGING_ROW) for note in self.outline.notes
+        )
         with run.scope():
             for declaration in getattr(getattr(node, "init", None), "decls", ()):
                 self._declare(declaration)
@@ -211,7 +218,7 @@ class Walker:
             for statements in [[part] for part in parts if part] or [node.stmts or []]:
                 self._forget(changed)
                 self._following.append([c_ast.If(head[0], head[1], node.stmt)] if is_loop else [])
-                self._block(statements, is_in_loop or is_loop, True)
+                self._block(statements, (is_in_loop or is_loop) and not picks_rows, True)
                 self._following.pop()
             self._forget(changed)
 
@@ -301,6 +308,9 @@ class Walker:
                 failure = failure or error
         if failure and not cases:
             raise failure
+        for word in re.findall(r"\w+", " ".join(a.text for case in cases for a in case.arguments)):
+            if word in re.findall(r"\w+", body := unit.source.macros.get(word) or "") and body != word:
+                raise Unliftable(f"{word} is both a variable and a macro that uses it")
         return Region(first, span, cases, is_bare)
 
     def _is_used_later(self, name: Name) -> bool:

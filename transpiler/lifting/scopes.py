@@ -12,12 +12,12 @@ from ..ir import build
 from ..ir.node import Node
 from ..ir.types import BOOL, F32, F64, I32, I64, DType, dtype
 from .arithmetic import convert
-from .model import Memory, Unliftable
-from .syntax import descendants
+from .literals import flattened
+from .model import Memory, NeedsCases, Unliftable
+from .syntax import assigned_in, descendants
 from .types import VOID, Array, CType, Enum, Name, Other, Pointer, Scalar, Struct, count_of, innermost
 from .unit import Unit
 
-_MOST_TABLE_ENTRIES = 1 << 17
 # A variable, a type or a function's definition. A tag's key starts with "struct ".
 Scope = dict[str, Any]
 
@@ -29,7 +29,7 @@ class Scopes:
         self.long, self.size = (
             dtype("int", 8 * int(macros.get(f"__SIZEOF_{n}__") or 8)) for n in ("LONG", "POINTER")
         )
-        self._char = dtype("uint" if "__CHAR_UNSIGNED__" in macros else "int", 8)
+        self.char = dtype("uint" if "__CHAR_UNSIGNED__" in macros else "int", 8)
 
     def number(self, node: Any) -> Node:
         raise NotImplementedError
@@ -84,11 +84,12 @@ class Scopes:
             return Scalar(special) if len(words) == 1 else Other(" ".join(words))
         if not set(words) <= {"signed", "unsigned", "char", "short", "int", "long"}:
             found = self.find(words[0]) if len(words) == 1 and words != ["void"] else None
+            found = replace(found, text=found.text or words[0]) if isinstance(found, Struct) else found
             return (
                 found if isinstance(found, CType) else VOID if words == ["void"] else Other(" ".join(words))
             )
         if words == ["char"]:
-            return Scalar(self._char)
+            return Scalar(self.char)
         bits = (
             8
             if "char" in words
@@ -118,7 +119,7 @@ class Scopes:
             finally:
                 self.scopes = inner
 
-        return Struct(members)
+        return Struct(members, node.name or node, key if node.name else "")
 
     def type_of(self, node: Any) -> CType:
         result: CType
@@ -147,29 +148,6 @@ class Scopes:
         except Unliftable:
             return None
 
-    def flattened(self, ctype: CType, initializer: Any) -> tuple[CType, list[Any]]:
-        """The type with any missing length filled in, and an expression or None for each element."""
-        if not isinstance(initializer, c_ast.InitList):
-            return ctype, [initializer]
-        parts = [*ctype.members().values()] if isinstance(ctype, Struct) else None
-        inner = ctype.of if isinstance(ctype, Array) else ctype
-        found: list[Any] = []
-        for item in initializer.exprs:
-            if isinstance(item, c_ast.NamedInitializer):
-                raise Unliftable("it uses a designated initializer")
-            if isinstance(item, c_ast.InitList) and (parts or isinstance(ctype, Array)):
-                if parts or len(found) % max(int(count_of(inner).lo), 1):
-                    raise Unliftable("an initializer has braces around only some of its rows")
-                found += self.flattened(inner, item)[1]
-            else:
-                found.append(item)
-        if isinstance(ctype, Array) and ctype.length is None:
-            ctype = replace(ctype, length=build.const(I64, -(-len(found) // max(int(count_of(inner).lo), 1))))
-        count = count_of(ctype)
-        if not count.is_const or count.value > _MOST_TABLE_ENTRIES:
-            raise Unliftable("an array with an initializer is too long")
-        return ctype, (found + [None] * count.value)[: count.value]
-
     def outer(self, node: Any, is_exposed: bool, is_unchanged: bool = False) -> Name:
         """A variable that is declared outside the loops. What is constant is known."""
         name = Name(
@@ -178,22 +156,25 @@ class Scopes:
         values = None
         try:
             element = innermost(name.ctype)
-            name.ctype, listed = self.flattened(name.ctype, node.init)
+            name.ctype, listed = flattened(self, name.ctype, node.init)
             is_fixed = (element.is_const or name.ctype.is_const or is_unchanged) and not element.is_volatile
             if (
                 isinstance(element, Scalar)
                 and is_fixed
                 and node.init
+                and not assigned_in(node.init)
                 and len(listed) == count_of(name.ctype).lo
             ):
                 values = [
                     convert(self.number(x) if x else build.const(I32, 0), element.dtype) for x in listed
                 ]
                 values = values if all(value.is_const for value in values) else None
-        except Unliftable:
+        except (Unliftable, NeedsCases):
             pass
         if isinstance(name.ctype, Array):
-            name.memory = Memory(node.name, node.name, values=values, length=_known_count(name.ctype))
+            name.memory = Memory(
+                node.name, node.name, values=values, length=_known_count(name.ctype), holds=name.ctype.of
+            )
         elif values and isinstance(name.ctype, Scalar):
             name.constant = values[0]
         return name

@@ -123,7 +123,12 @@ class Machine(Scopes):
             return Unknown(f"{name.text} may be read before it is set")
         if isinstance(name.ctype, Pointer):
             name.memory = name.memory or Memory(
-                name.text, name.text, name.needs, is_pointer_exposed=name.is_exposed
+                name.text,
+                name.text,
+                name.needs,
+                is_pointer=True,
+                is_pointer_exposed=name.is_exposed,
+                holds=name.ctype.to,
             )
             return Address(name.memory, ZERO, name.ctype.to)
         if name.symbol is None:

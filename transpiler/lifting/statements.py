@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,10 +11,11 @@ from pycparser import c_ast  # type: ignore[import-untyped]
 
 from ..ir import build, op
 from ..ir.node import Node
-from ..ir.types import I32, I64, U8
+from ..ir.types import F32, F64, I32, I64, U8
 from . import library
 from .arithmetic import convert, promoted
 from .expressions import Expressions
+from .literals import flattened
 from .model import Memory, Unliftable
 from .scopes import scalar_type
 from .state import ZERO, Frame
@@ -172,13 +174,13 @@ class Statements(Expressions):
             if name.memory:
                 name.memory.text = ""
             return
-        ctype, listed = self.flattened(self.type_of(node.type), node.init)
+        ctype, listed = flattened(self, self.type_of(node.type), node.init)
         name = self.scopes[-1][node.name] = Name(node.name, ctype, is_outer=False)
         if isinstance(ctype, Array) and count_of(ctype).hi > MOST_CELLS and not node.init:
             name.memory = Memory(node.name, "", is_temporary=True)
             return
         name.has_cells = isinstance(ctype, (Array, Struct))
-        if isinstance(node.init, c_ast.InitList):
+        if isinstance(node.init, c_ast.InitList) or (node.init and isinstance(ctype, Array)):
             element = innermost(ctype)
             for i, item in enumerate(listed):
                 place = Address(name, build.const(I64, i * unit_of(ctype)), element)
@@ -192,10 +194,15 @@ class Statements(Expressions):
         if name is None or isinstance(function, Name):
             raise Unliftable("it calls through a pointer")
         is_known = function or library.is_known(name) or name in ("memcpy", "memset")
+        if not is_known and name.startswith("__builtin_"):
+            raise Unliftable(f"it uses {name}, which is not lifted", at)
         if not is_known:
             raise Unliftable(f"it calls {name}, which is not defined in this file", at)
+        if not function and name.removeprefix("__builtin_") in ("nan", "nanf"):
+            return build.const(F32 if name.endswith("f") else F64, math.nan)
         args = [self.value(arg) for arg in node.args.exprs] if node.args else []
         self.at = at
+        self.enum = None
         if function:
             return self._inlined(function, args)
         if name in ("memcpy", "memset") and len(args) == 3:
@@ -212,6 +219,8 @@ class Statements(Expressions):
         parameters, outer = parameters_of(function), (self.scopes, self._results)
         if len(self._results) >= _MOST_CALL_DEPTH or len(parameters) != len(args):
             raise Unliftable(f"{function.decl.name} calls itself, or is given the wrong arguments")
+        if not self._results:
+            self.hidden = {text for scope in self.scopes[1:] for text in scope}
         self.scopes = self.scopes[:1]
         try:
             ctype = self.type_of(function.decl.type.type)
@@ -229,6 +238,7 @@ class Statements(Expressions):
                 self.run(function.body)
         finally:
             self.scopes, self._results = outer
+            self.hidden = self.hidden if self._results else set()
         has_value = isinstance(ctype, (Scalar, Pointer, Struct))
         value = self.read(Address(result, ZERO, ctype)) if has_value else Unknown("a void value is used")
         self._forget([result])

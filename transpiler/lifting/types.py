@@ -43,6 +43,11 @@ class Struct(CType):
     """The members are found late, since one may point to the struct itself."""
 
     members: Callable[[], dict[str, CType]]
+    identity: object = field(compare=False)  # its tag, or else its declaration
+    text: str = field(compare=False)  # C for it, if it has a name
+
+    def is_same(self, other: CType | None) -> bool:
+        return isinstance(other, Struct) and other.identity == self.identity
 
 
 @dataclass(frozen=True)

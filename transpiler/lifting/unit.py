@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -33,6 +34,13 @@ _KEYWORDS = (
     "typedef const volatile signed unsigned char short int long float double void _Bool struct union enum"
 )
 _BUILT_IN = {"__builtin_va_list", "_Float16", "_Float32", "_Float64", "_Float128", "__fp16", "__int128_t"}
+_ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]+)|([0-7]{1,3})|.)")
+
+
+def _closed(escape: re.Match[str]) -> str:
+    """With three octal digits, so that it takes none from the next string when the parser joins them."""
+    value = int(escape[1], 16) if escape[1] else int(escape[2], 8) if escape[2] else 256
+    return f"\\{value:03o}" if value < 256 else escape[0]
 
 
 class Unit:
@@ -67,12 +75,26 @@ class Unit:
             at = self.closing(at) + 1 if self.words[at] in _CLOSERS else at + 1
         return at
 
+    def _old_style_body(self, at: int) -> int | None:
+        """The brace of a definition that declares its parameters after these brackets."""
+        words, end = self.words, self.closing(at)
+        is_list = end > at + 1 and {*words[at + 2 : end : 2]} <= {","}
+        after = words[end + 1 : end + 2]
+        if not (is_list and after and after[0].isidentifier() and not after[0].startswith("__")):
+            return None
+        body = next((i for i in range(end, len(words)) if words[i] == "{"), None)
+        return body if body and words[body - 1] == ";" else None
+
     def _items(self) -> Iterator[Item]:
         start = at = 0
         is_body, words = False, self.words
         while at < len(words):
             if words[at] in _ATTRIBUTES:
                 at = self.closing(at + 1)
+            elif words[at] == "(" and (body := self._old_style_body(at)):
+                at = self.closing(body)
+                yield Item(self, start, at, body)
+                start, is_body = at + 1, False
             elif words[at] == ";" or (words[at] == "{" and is_body):
                 end = at if words[at] == ";" else self.closing(at)
                 yield Item(self, start, end, at if words[at] == "{" else None)
@@ -157,6 +179,8 @@ class Item:
                 if not _MEANINGFUL.isdisjoint(word.strip("_") for word in words[at:end]):
                     yield at, "@"
                 at = end
+            elif words[at].endswith('"'):
+                yield at, _ESCAPE.sub(_closed, words[at])
             elif word := _RESPELLED.get(words[at], words[at]):
                 yield at, word
             at += 1

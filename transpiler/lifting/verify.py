@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -27,7 +28,7 @@ from ..native.toolchain import find_compiler
 from ..program.parameter import BufferParameter
 from ..simd.targets import instruction_set
 from ..target import get_host_target
-from .calling import RESULT, TIME, Parameter, parameters_of, reaches, with_entry, words_for
+from .calling import RESULT, ROWS, TIME, Parameter, members_in, parameters_of, reaches, with_entry, words_for
 from .model import Symbol
 from .regions import Outline
 from .translation import Translation
@@ -57,6 +58,9 @@ class Verdict:
             return f"{self.function}: not verified. {self.obstacle}"
         parts = [f"agrees in {self.trials} trials, {self.translated_trials} through the new loops"]
         for threads, ratio in (self.speedups or {}).items():
+            if not threads and ratio < 1:
+                parts.append(f"{1 / ratio:.2f}x as many instructions")
+                continue
             kind = f"as fast on {threads} thread{'s' * (threads > 1)}" if threads else "fewer instructions"
             parts.append(f"{ratio:.2f}x {kind}")
         return f"{self.function}: {'; '.join(parts)}"
@@ -129,6 +133,8 @@ class _Sampler:
         places = [x for node in find(roots, op.CALL, op.SHL, op.SHR) for x in node.args[node.op != op.CALL :]]
         self._small = {v.source for node in places for v in node.free}
         own = {parameter.name.symbol for parameter in self.parameters}
+        # A pointer that marks the end of an array lies in that array, at a distance that is a size.
+        self._ends = {s.between[1]: (s.between[0], s) for s in self._sizes if s.between}
         self._is_known = not function.notes and len(function.regions) == 1
         self._is_known &= all(
             s in own for n in self._nests for s in n.symbols if s in self._sizes or s in self._strides
@@ -148,8 +154,10 @@ class _Sampler:
             values = {
                 symbol: size * 3 // 4 if size * 2 > longest else size for symbol, size in values.items()
             }
+        for start, symbol in self._ends.values():
+            values[symbol] -= values[symbol] % (start.element.bytes if start.element else 1)
         longest = max(values.values(), default=8)
-        for name, dtype, is_pointer in self.parameters:
+        for name, dtype, is_pointer, *_ in self.parameters:
             symbol = name.symbol or Symbol(name.text, dtype)
             if symbol in self._strides:
                 times = random.choice([1, 2, 3, 4, 8, 12, 16, longest, 4 * longest][: 1 + attempt // 4])
@@ -176,7 +184,7 @@ class _Sampler:
     def trial(self, largest: int | None, most_points: int, overlaps: bool = False) -> _Trial | None:
         for attempt in range(60):
             values = self._numbers(largest, most_points, attempt)
-            spans, is_translated = reaches(self._function, values)
+            spans, is_translated = reaches(self._function, [p.name for p in self.parameters], values)
             if is_translated or (largest is not None and largest < 4):
                 break
         random, longest = self._random, max((hi - lo + 1 for lo, hi in spans.values()), default=1)
@@ -191,49 +199,75 @@ class _Sampler:
         if longest + slack > _MOST_ELEMENTS:
             return None
         arrays, given, first = list[Array](), list[Any](), dict[DType, int]()
-        for name, dtype, is_pointer in self.parameters:
+        for parameter in self.parameters:
+            name, dtype, is_pointer, _, has_rows = parameter
             if not is_pointer:
                 given.append(values[name.symbol] if name.symbol else 0)
                 continue
             lo, hi = spans.get(name, (-64, longest + 4096))
+            if has_rows:
+                pitch = max(hi, longest) - min(lo, 0) + 64
+                if pitch * ROWS > _MOST_ELEMENTS:
+                    return None
+                arrays.append(_noise(random, dtype, pitch * (ROWS + 2), False))
+                given.append([len(arrays), pitch * dtype.bytes])
+                continue
             lo, hi = (lo, hi) if not slack else (min(lo, 0) - slack, max(hi, longest) + slack)
+            if parameter.length:
+                if is_translated and spans.get(name, (0, 0))[1] >= parameter.length:
+                    return None
+                lo, hi = 0, parameter.length - 1
             arrays.append(
                 _noise(random, dtype, hi - lo + 1, bool(random.integers(2)) and largest is not None)
             )
             given.append([len(arrays), -lo * dtype.bytes])
-            if overlaps and (other := first.setdefault(dtype, len(given) - 1)) < len(given) - 1:
+            if (
+                overlaps
+                and not parameter.length
+                and (other := first.setdefault(dtype, len(given) - 1)) < len(given) - 1
+            ):
                 given[-1] = [
                     given[other][0],
                     given[other][1] + int(random.choice([0, 0, 1, -1, 5, longest // 2])) * dtype.bytes,
                 ]
+        positions = {p.name.memory: i for i, p in enumerate(self.parameters)}
+        for end, (start, symbol) in self._ends.items():
+            if end in positions and start in positions:
+                buffer, offset = given[positions[start]]
+                given[positions[end]] = [buffer, offset + values[symbol]]
         return _Trial(given, arrays, is_translated and not overlaps)
 
 
+class _Incomplete(Exception):
+    """The original does not build alone."""
+
+
 class Verifier:
-    def __init__(self, translation: Translation, text: str, folder: Path, is_timed: bool) -> None:
+    def __init__(
+        self, translation: Translation, text: str, folder: Path, is_timed: bool, functions: Sequence[Outline]
+    ) -> None:
         self._translation, source = translation, translation.source
         target = source.options.target
         is_native = (target.arch, target.bits) == (get_host_target().arch, get_host_target().bits)
         self._emulator = None if is_native else emulator.Emulator(target)
-        self.obstacles, self.functions = dict[str, str](), list[Outline]()
-        for function in {id(call.function): call.function for call in translation.calls}.values():
-            try:
-                parameters_of(function)
-                self.functions.append(function)
-            except HalideError as error:
-                self.obstacles[function.item.name] = error.message
+        self.functions = functions
         # The original is compared as C defines it, and timed as a compiler would really build it.
         builds = {"original": (source.text, True), "translated": (text, False)} | (
             {"timed": (source.text, True)} if is_timed else {}
         )
         self._paths = {name: folder / name / emulator.PROGRAM for name in builds}
         with ThreadPoolExecutor(2) as pool:
-            [
-                *pool.map(
-                    lambda name: self._build(self._paths[name].parent, *builds[name]),
-                    builds if self.functions else (),
-                )
-            ]
+            jobs = {name: pool.submit(self._build, folder / name, *builds[name]) for name in builds}
+        for name, job in jobs.items():
+            try:
+                job.result()
+            except HalideError as error:
+                if name != "original":
+                    raise HalideError(f"The {name} version does not build. {error.message}") from None
+                missing = re.search(r"undefined (?:reference to|symbol:) \W?(\w+)", error.message)
+                raise _Incomplete(
+                    f"It needs {missing[1]}, which the file does not define." if missing else error.message
+                ) from None
 
     def _build(self, work: Path, text: str, is_original: bool) -> None:
         source = self._translation.source
@@ -242,6 +276,7 @@ class Verifier:
         flags = [
             "-w",
             "-std=gnu11",
+            "-D_DEFAULT_SOURCE",
             "-ffunction-sections",
             "-fdata-sections",
             *source.options.flags(source.folder),
@@ -302,7 +337,9 @@ class Verifier:
             for words in (ours[0], theirs[0])
         ]
         names = ["the result", *(parameter.name.text for parameter in parameters if parameter.is_pointer)]
-        for name, a, b in zip(names, [results[0], *ours[1:]], [results[1], *theirs[1:]], strict=True):
+        pairs = [*zip(names, [results[0], *ours[1:]], [results[1], *theirs[1:]], strict=True)]
+        members = (members_in(arrays[0], parameters) for arrays in (ours, theirs))
+        for name, a, b in (*pairs, *((name, a, b) for (name, a), (_, b) in zip(*members, strict=True))):
             same = a.view(f"u{a.itemsize}") == b.view(f"u{b.itemsize}")
             if a.dtype.kind == "f":
                 same |= np.isnan(a) & np.isnan(b)
@@ -392,7 +429,23 @@ def _twin(array: Array) -> Array:
 def verify(
     translation: Translation, text: str, trials: int = 24, is_timed: bool = True, seed: int = 0
 ) -> Iterator[Verdict]:
-    with tempfile.TemporaryDirectory() as folder:
-        verifier = Verifier(translation, text, Path(folder), is_timed)
-        yield from (Verdict(name, obstacle=reason) for name, reason in verifier.obstacles.items())
-        yield from (verifier.verdict(function, trials, is_timed, seed) for function in verifier.functions)
+    functions = []
+    for function in {id(call.function): call.function for call in translation.calls}.values():
+        try:
+            parameters_of(function)
+            functions.append(function)
+        except HalideError as error:
+            yield Verdict(function.item.name, obstacle=error.message)
+    groups = [functions] if functions else []
+    for group in groups:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                verifier = Verifier(translation, text, Path(folder), is_timed, group)
+            except _Incomplete as error:
+                # One function that calls into another file must not keep the rest from being verified.
+                if len(group) > 1:
+                    groups += [group[: len(group) // 2], group[len(group) // 2 :]]
+                else:
+                    yield Verdict(group[0].item.name, obstacle=str(error))
+                continue
+            yield from (verifier.verdict(function, trials, is_timed, seed) for function in group)
