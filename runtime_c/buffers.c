@@ -32,7 +32,7 @@ static const char *tp_buffer_fault(int status) {
 
 /* Answers a bounds query, inner dimensions first. A stride of 0 stands for a dense one. */
 static void tp_propose(halide_buffer_t *buffer, int d, int64_t min, int64_t max, int32_t stride) {
-    if (buffer->host) return;
+    if (buffer->host || buffer->device) return;
     halide_dimension_t *dim = &buffer->dim[d];
     dim->min = (int32_t)min;
     dim->extent = max < min ? 0 : max - min < INT32_MAX ? (int32_t)(max - min + 1) : INT32_MAX;

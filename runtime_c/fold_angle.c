@@ -30,8 +30,8 @@ static double tp_fold_angle(double x, int32_t quarter_turns) {
     /* |x| / (2 pi) modulo 1. Earlier bits of 1 / pi would add only whole turns. */
     first_bit = exponent - 52 - 1 + 64;
     for (i = 0; i < WORDS; i++) {
-        const uint32_t *pair = tp_inverse_pi + first_bit / 32 + i;
-        window[i] = (uint32_t)(((uint64_t)pair[0] << 32 | pair[1]) >> (32 - first_bit % 32));
+        const int at = first_bit / 32 + i;
+        window[i] = (uint32_t)(((uint64_t)tp_inverse_pi[at] << 32 | tp_inverse_pi[at + 1]) >> (32 - first_bit % 32));
     }
     for (carry = 0, i = WORDS - 1; i >= 0; i--) {
         carry += window[i] * (significand & 0xffffffff);

@@ -14,7 +14,7 @@ LAYERS = [
     "ops analysis",
     "program",
     "lower",
-    "simd",
+    "simd gpu",
     "emit",
     "compiler",
     "native",

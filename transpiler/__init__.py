@@ -23,6 +23,7 @@ from .lang.ahead_of_time import StmtOutputFormat
 from .lang.autoscheduling import load_plugin
 from .lang.buffer import Buffer, BufferDimension
 from .lang.calls import FuncRef, FuncTupleElementRef, Tuple
+from .lang.compiling import host_supports_target_device
 from .lang.effects import (
     print,
     print_when,
@@ -65,7 +66,7 @@ from .lang.fixed_point import (
     widening_shift_right,
     widening_sub,
 )
-from .lang.func import EvictionKey, Func, evaluate, funcs, lambda_func
+from .lang.func import EvictionKey, Func, evaluate, evaluate_may_gpu, funcs, lambda_func
 from .lang.lifting import from_c
 from .lang.math import (
     acos,
@@ -174,11 +175,8 @@ from .target import (
     get_host_target,
     get_jit_target_from_environment,
     get_target_from_environment,
-    host_supports_target_device,
     target_feature_for_device_api,
 )
 
 _ = Var("_")
 _0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = map(Var.implicit, range(10))
-
-evaluate_may_gpu = evaluate  # Every target is a CPU.

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 
 from . import errors
 from .analysis.alignment import Alignments
 from .deep_stack import with_deep_stack
 from .emit.module import Kernel, Module, Routine
+from .gpu.dialects import DIALECTS
+from .gpu.kernels import GpuKernel, Kernels
+from .gpu.transfers import Transfers
 from .ir import index, op
 from .ir.node import Node, Variable
 from .ir.stmt import Body, Return, rewrite
@@ -36,6 +40,7 @@ from .lower.threads import Outliner, merge_parallel_loops, without_threads
 from .lower.tidy import tidy
 from .lower.tracing import Tracer
 from .lower.unroll import unroll
+from .program.devices import gpu_stages, idle_gpu_warning, settled_target
 from .program.fingerprint import Fingerprint
 from .program.parameter import BufferParameter, Parameter
 from .program.pipeline import Program
@@ -148,6 +153,10 @@ def lower(
     embedding: Embedding | None = None,
 ) -> Module:
     """`strides` is given for the JIT, whose code is specialised to the layout of its buffers."""
+    functions = Fingerprint([program]).functions
+    target = settled_target(functions, target)
+    if target.has_gpu_feature() and not any(gpu_stages(functions)):
+        warnings.warn(f"{errors.user_location()}: {idle_gpu_warning(target)}", stacklevel=1)
     platform = Platform(target, is_jit=strides is not None, is_embedded=embedding is not None)
     if target.arch is TargetArch.Hexagon and target.bits != 32:
         raise errors.HalideError(f"The target {target} does not exist.", "Hexagon has 32 bits.")
@@ -187,6 +196,12 @@ def lower(
     typical, extractor = entry.typical_values(arguments, checks), Extractor(name)
     body = extractor.body(with_private_storage(body)) if platform.has_dsp else body
     kernels = [_kernel(part, platform, declared, checks, typical) for part in extractor.found]
+    gpu_kernels: list[GpuKernel] = []
+    if platform.gpu:
+        on_gpu = Kernels(DIALECTS[platform.gpu], platform, {*declared}, typical)
+        body, gpu_kernels = on_gpu.body(body), on_gpu.found
+        transfers = Transfers(body, arguments.buffers.values(), waits=platform.profiles)
+        checks, body = transfers.in_checks(checks), transfers.whole(body, entry.overwritten(nest.producers))
 
     backend = _Backend(platform, declared, checks, Streams([buffer.layout for buffer in arguments.described]))
     body = backend.with_team(body)
@@ -203,4 +218,5 @@ def lower(
         spelled_out=lambda node: entry.spelled_out(definitions)(node),
         lane_dimensions=lane_dimensions,
         kernels=kernels,
+        gpu_kernels=gpu_kernels,
     )

@@ -36,7 +36,6 @@ __all__ = [
     "get_host_target",
     "get_jit_target_from_environment",
     "get_target_from_environment",
-    "host_supports_target_device",
     "target_feature_for_device_api",
 ]
 
@@ -421,11 +420,6 @@ def _jit_target(text: str) -> Target:
         )
     target.to_string()  # Copies inherit the cached string.
     return target
-
-
-def host_supports_target_device(target: Target) -> bool:
-    """Whether the JIT can use the devices that the target names: only if it names none."""
-    return not (_expect(target, Target).has_gpu_feature() or target.has_feature(_F.HVX))
 
 
 def target_feature_for_device_api(device: DeviceAPI) -> TargetFeature:

@@ -59,7 +59,7 @@ class Campaign:
 
     def try_seed(self, seed, check):
         options = self.options
-        case, runs = generate(seed)
+        case, runs = generate(seed, on_gpu=options.runner == "gpu")
         failure = check(case, runs)
         with self.lock:
             self.passed += not failure

@@ -7,6 +7,7 @@ from .algorithms import random_algorithm
 from .case import Invalid, Shape, pruned
 from .dice import Dice
 from .evaluate import expected_run
+from .gpu_schedules import random_gpu_schedule
 from .schedules import random_schedule
 
 TARGETS = {"host": 3, "x86-64-linux-avx2-fma": 3, "x86-64-linux-sse41": 3, "x86-64-linux": 1}
@@ -25,7 +26,7 @@ _LAYOUTS = {
 _WIDTHS = ((63, 150), (7, 62), (1, 6))
 
 
-def generate(seed):
+def generate(seed, on_gpu=False):
     """The case for a seed, and the expected run for each of its shapes."""
     dice = Dice(seed)
     while True:
@@ -37,7 +38,7 @@ def generate(seed):
             break
     case = case._replace(shapes=tuple(shape for shape, _ in runs))
     case = case._replace(
-        schedule=random_schedule(dice, case),
+        schedule=(random_gpu_schedule if on_gpu else random_schedule)(dice, case),
         target=dice.weighted(TARGETS),
         compiler=dice.choice(("gcc", "clang")),
     )

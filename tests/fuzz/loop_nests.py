@@ -15,6 +15,7 @@ class Loop:
     kind: str = "serial"
     is_inner: bool = False  # it came from the inside of a split
     is_whole: bool = True  # it was never split or fused
+    gpu: str = ""  # "block" or "thread", for a parallel loop on a GPU
 
     @property
     def reduces(self):

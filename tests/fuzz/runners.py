@@ -20,6 +20,7 @@ RUNNERS = {
     "jit": "transpiler's realize",
     "sanitize": "transpiler's emitted C under ASan and UBSan",
     "auto": "transpiler's realize, with auto_schedule in place of all or some of the schedule",
+    "gpu": "transpiler's realize, with a GPU schedule, on host-opencl or else the target given",
     "halide": "Halide without the schedule, which checks the evaluator",
     "halide-scheduled": "Halide with it, which checks that schedules are legal (expect bounds errors)",
 }
@@ -63,10 +64,11 @@ def job_for(runner, case, runs, target=None):
     on_halide = runner.startswith("halide")
     if runner == "halide":
         case = case._replace(schedule=root_schedule(case))
+    target = target or ("host-opencl" if runner == "gpu" else None)
     is_host = on_halide or (runner != "sanitize" and "-32-" in case.target)
     target = (target or ("host" if is_host else _runnable(case.target))) + "-strict_float" * case.strict
     case = with_automatic_schedule(case, target) if runner == "auto" else case
-    source = render.build_function(case, declare_strides=runner not in ("jit", "auto"))
+    source = render.build_function(case, declare_strides=runner not in ("jit", "auto", "gpu"))
     compiler = case.compiler if runner == "sanitize" else None
     return Job("halide" if on_halide else "transpiler", source, runs, target, compiler)
 
@@ -91,6 +93,8 @@ def run_job(job, workspace):
     except Exception as error:
         name, trace = type(error).__name__, traceback.format_exc()
         message = " ".join(str(error).split())
+        if name == "HalideError" and re.search("too many threads|too much shared memory", message):
+            return None  # A random schedule cannot know how large its producers' tiles come to be.
         if name == "HalideError":
             return Failure("refused", f"{message}\n{trace}")
         frame = traceback.extract_tb(error.__traceback__)[-1]

@@ -20,6 +20,7 @@ class Level(NamedTuple):
     loop: str
     axis: str
     kind: str
+    gpu: str  # as a Loop's, or "either" where stages differ
 
     def __str__(self):
         return f"{self.func}, {self.loop}"
@@ -42,7 +43,7 @@ class Unit:
 
 
 def random_schedule(dice, case):
-    return tuple(_Scheduler(dice, case).run())
+    return tuple(Scheduler(dice, case).run())
 
 
 def root_schedule(case):
@@ -85,10 +86,12 @@ def _shared(paths):
         if len({(level.func, level.loop) for level in group}) > 1:
             break
         levels.append(next((level for level in group if level.kind == "parallel"), group[0]))
+        if len({level.gpu for level in group}) > 1:
+            levels[-1] = levels[-1]._replace(gpu="either")
     return tuple(levels)
 
 
-class _Scheduler:
+class Scheduler:
     def __init__(self, dice, case):
         self.dice, self.case = dice, case
         self.numbers = itertools.count()
@@ -205,7 +208,9 @@ class _Scheduler:
                 yield _shared(list(self.paths(user)))
                 continue
             outside = itertools.takewhile(lambda loop: loop.kind != "vectorize", reversed(stage.loops))
-            levels = [Level(user.name, loop.name, loop.axis, loop.kind) for loop in outside if stage.hosts]
+            levels = [
+                Level(user.name, loop.name, loop.axis, loop.kind, loop.gpu) for loop in outside if stage.hosts
+            ]
             # A loop with no name ends the path: nothing further in is known to be shared.
             yield user.site + tuple(itertools.takewhile(lambda level: level.loop, levels))
 
@@ -221,10 +226,13 @@ class _Scheduler:
         for stage in unit.stages:
             if not stage.directives and self.dice.chance(0.85):
                 room = MAX_BODY // (3 * stage.size * unit.copies)
-                LoopScheduler(self.dice, self.numbers, stage, room, may_enlarge).run(self.sliding)
+                self.loop_scheduler(unit, stage, room, may_enlarge).run(self.sliding)
             self.specialize(unit, stage)
         if unit.name not in self.case.outputs:
             self.arrange_storage(unit, may_enlarge)
+
+    def loop_scheduler(self, unit, *args):
+        return LoopScheduler(self.dice, self.numbers, *args)
 
     def bound_channels(self, unit):
         channels = {shape.output["c"] for shape in self.case.shapes}
@@ -242,7 +250,7 @@ class _Scheduler:
                 stage.directives.append(f"reorder({', '.join(each.name for each in stage.loops)})")
             stage.directives.append("unroll(c)")
             loop.kind = "unroll"
-            scheduler = LoopScheduler(self.dice, self.numbers, stage, 1, False)
+            scheduler = self.loop_scheduler(unit, stage, 1, False)
             scheduler.vectorize()
             if self.dice.chance(0.3):
                 scheduler.parallel()

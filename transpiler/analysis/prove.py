@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
-from ..ir.traverse import Rewriter
+from ..ir.traverse import Rewriter, find
 from ..ir.types import INDEX, Number
 
 _STEPS = 400
@@ -126,6 +126,44 @@ def most_elements(lo: Node, hi: Node) -> int | None:
     extent = index.extent(lo, hi)
     most = Prover().upper(extent)
     return max(int(most), 0) if most <= 1 << 16 or extent.is_const else None
+
+
+def _greatest(node: Node, is_known: Callable[[Node], bool]) -> Node | None:
+    """A bound from above that is made of known parts."""
+    steps = _STEPS
+
+    def bound(part: Node) -> Node | None:
+        nonlocal steps
+        unknown = {atom: scale for atom, scale in index.decompose(part)[1].items() if not is_known(atom)}
+        extrema = [atom for atom in unknown if atom.op in (op.MIN, op.MAX)]
+        if not extrema or (steps := steps - 1) < 0:
+            return None if unknown else part
+        widening = [atom for atom in extrema if not _takes_least(atom, unknown[atom])]
+        options = _options(part, max(widening or extrema, key=lambda atom: atom.depth))
+        found = [each for each in map(bound, options) if each is not None]
+        if widening:
+            return index.maximum(*found) if len(found) == len(options) else None
+        return index.minimum(*found) if found else None
+
+    return bound(node)
+
+
+def steady_extent(
+    lo: Node, hi: Node, most: int | None, are_steady: Callable[[frozenset[Variable]], bool]
+) -> Node | None:
+    """A bound on the extent of [lo, hi] that only steady variables affect, such as a tile's size.
+
+    The constant `most` serves unless Params give a closer one.
+    """
+
+    def is_known(node: Node) -> bool:
+        return are_steady(node.free) and not find([node], op.CALL, op.LOAD)
+
+    extent = index.extent(lo, hi)
+    found = _greatest(extent, lambda node: is_known(node) and all(v.type is not INDEX for v in node.free))
+    if most is not None:
+        return index.number(most) if found is None else index.minimum(found, index.number(most))
+    return found or _greatest(extent, is_known)
 
 
 def at_least_zero(margin: Node) -> Node:

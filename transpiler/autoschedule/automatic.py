@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from .. import compiler
 from ..deep_stack import with_deep_stack
+from ..emit.module import Module
 from ..errors import HalideError
 from ..ir import index
 from ..lang.pipeline import Pipeline
@@ -15,6 +16,8 @@ from ..lower.memory import estimate
 from ..program.pipeline import Program
 from ..target import Target, TargetFeature
 from .files import ScheduleFile, outline
+from .gpu_planner import GpuPlanner
+from .gpu_script import GpuScript
 from .machine import Machine
 from .plan import Choice, Choices, Offer
 from .planner import Planner
@@ -60,6 +63,9 @@ class Scheduler:
     def _attempts(self, overrides: Mapping[str, Choice]) -> Iterator[Proposal]:
         options = self.options
         reassociate = options.reassociate and not options.target.has_feature(TargetFeature.StrictFloat)
+        if options.target.has_gpu_feature():
+            yield self._for_gpu(overrides, reassociate)
+            return
         for tile, thrift in _ATTEMPTS:
             machine = dataclasses.replace(Machine.of(options.target, options.threads), thrift=thrift)
             choices = Choices(overrides)
@@ -71,12 +77,29 @@ class Scheduler:
 
             yield Proposal(with_deep_stack(work), choices.offered)
 
+    def _for_gpu(self, overrides: Mapping[str, Choice], reassociate: bool) -> Proposal:
+        """Shared memory is used only if lowering, too, finds each block to have one size."""
+
+        def work(shares: bool) -> Proposal:
+            choices = Choices(overrides)
+            planner = GpuPlanner(self.survey, choices, reassociate, shares)
+            source = GpuScript(self.survey, planner).text
+            if planner.shapes.shares and not all(k.is_modest for k in self._lowered(source).gpu_kernels):
+                return work(shares=False)
+            return Proposal(source, choices.offered)
+
+        return with_deep_stack(lambda: work(shares=True))
+
+    def _lowered(self, source: str) -> Module:
+        program = scheduled_copy(self._program, source)
+        return compiler.lower(program, Pipeline.of(program)._inputs(), "pipeline", self.options.target)
+
     def _scratch(self, source: str) -> float:
         """The bytes for the estimated sizes, or if they were only assumed for any size."""
-        program, options = scheduled_copy(self._program, source), self.options
+        options = self.options
 
         def work() -> float:
-            module = compiler.lower(program, Pipeline.of(program)._inputs(), "pipeline", options.target)
+            module = self._lowered(source)
             size = module.spelled_out(module.scratch_bytes)
             known = (
                 dict(self.survey.estimates.values_for(module.arguments))

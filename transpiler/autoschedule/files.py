@@ -19,7 +19,7 @@ from ..lower.inline import realization_order
 from ..program.pipeline import Program
 from .plan import Choice
 from .running import run_script, scheduled_copy
-from .script import is_made_up, quoted
+from .words import is_made_up, quoted
 
 FORMAT = 1
 _FUNCTION = "apply_schedule"

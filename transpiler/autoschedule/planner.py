@@ -34,12 +34,18 @@ class Planner:
     """`funcs` is the plan, with producers first."""
 
     def __init__(
-        self, survey: Survey, machine: Machine, choices: Choices, reassociate: bool, tile: int
+        self,
+        survey: Survey,
+        machine: Machine,
+        choices: Choices,
+        reassociate: bool,
+        tile: int,
+        shapes: type[Shapes] = Shapes,
     ) -> None:
         self._survey, self._machine, self._choices = survey, machine, choices
         self.regions = Regions(survey.estimates)
         self._keys = {function: f"{i}" for i, function in enumerate(survey.functions)}
-        self._shapes = Shapes(survey, machine, choices, self.regions, reassociate, tile)
+        self._shapes = shapes(survey, machine, choices, self.regions, reassociate, tile)
         self._work = cache(self._measure)
         for producer in survey.producers:
             for body in producer.bodies():

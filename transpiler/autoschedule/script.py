@@ -2,138 +2,20 @@
 
 from __future__ import annotations
 
-import keyword
-import re
-from collections import Counter
-
-from ..ir.node import Variable
 from ..lower.graph import Producer, Source
 from ..program.function import Function
 from ..program.parameter import BufferParameter
 from .plan import Func, Group, Place, Stage, extent, points
 from .survey import Survey
+from .words import Loops, Words
 
 _WIDTH = 110
 _MOST_UNROLLED_TERMS = 4
 
 
-def is_made_up(name: str) -> bool:
-    """Whether it may come from a counter, and so differ in another process."""
-    return bool(re.match(r"(f|p|b|lambda)\d+($|_(in|clone|global|intm))", name))
-
-
-class _Words:
-    """Identifiers for Funcs and variables, and the lines that define them."""
-
-    def __init__(self, survey: Survey) -> None:
-        self._survey, self._taken = survey, {"hl", "pipeline", "_"}
-        self._known: dict[object, str] = {}
-        self._counts = Counter(item.name for item in (*survey.functions, *survey.parameters))
-        self._loop_names = {v.name for f in survey.functions for s in f.stages for v in s.schedule.roots}
-        self._inputs = sorted(
-            (p for p in survey.parameters if isinstance(p, BufferParameter)), key=lambda p: p.is_literal
-        )
-        self.lookups: list[str] = []
-        self._variables: list[str] = []
-        self._new: dict[str, list[str]] = {"Var": [], "RVar": []}
-
-    def fresh(self, name: str) -> str:
-        word = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[:40] or "f"
-        word = f"_{word}" if word[0].isdigit() else f"v{word}" if keyword.iskeyword(word) else word
-        word = next(
-            w
-            for i in range(1, len(self._taken) + 2)
-            if (w := f"{word}_{i}" if i > 1 else word) not in self._taken
-        )
-        self._taken.add(word)
-        return word
-
-    def of(self, source: Function | BufferParameter) -> str:
-        if source not in self._known:
-            is_func = isinstance(source, Function)
-            listed: list[object] = [*self._survey.functions] if is_func else [*self._inputs]
-            is_named = self._counts[source.name] == 1 and not is_made_up(source.name)
-            key = quoted(source.name) if is_named else listed.index(source)
-            stem = source.name.rstrip("0123456789") if is_made_up(source.name) else source.name
-            word = self._known[source] = self.fresh(source.name if is_named else f"{stem}_{key}")
-            self.lookups.append(f"{word} = pipeline.get_{'func' if is_func else 'input'}({key})")
-        return self._known[source]
-
-    def variables(self, function: Function, stage: int) -> dict[Variable, str]:
-        """Directives match variables by name, so one identifier serves all that share one."""
-        domain = function.stages[stage].domain
-        groups = [
-            (function.args, "args()"),
-            (domain.variables if domain else (), f"rvars({stage - 1 or ''})"),
-        ]
-        for variables, method in groups:
-            if any(v.name not in self._known for v in variables):
-                for v in variables:
-                    is_made_up = re.fullmatch(r"[vr_]\d+(\$.*)?", v.name)
-                    usual = ("r" if v.source else "") + "xyzw"[min(variables.index(v), 3)]
-                    self._known[v.name] = self._known.get(v.name) or self.fresh(
-                        usual if is_made_up else v.name
-                    )
-                listed = ", ".join(self._known[v.name] for v in variables)
-                self._variables.append(
-                    f"{listed if len(variables) > 1 else f'[{listed}]'} = {self.of(function)}.{method}"
-                )
-        return {v: self._known[v.name] for variables, _ in groups for v in variables}
-
-    def new(self, role: str, kind: str = "Var") -> str:
-        if (role, kind) not in self._known:
-            while (word := self.fresh(role)) in self._loop_names:
-                continue
-            self._known[role, kind] = word
-            self._new[kind].append(word)
-        return self._known[role, kind]
-
-    def definitions(self) -> list[str]:
-        lines = [*self.lookups, *self._variables]
-        for kind, words in self._new.items():
-            lines += [f"{', '.join(words)} = " + ", ".join(f'hl.{kind}("{word}")' for word in words)] * bool(
-                words
-            )
-        return lines
-
-
-def quoted(text: str) -> str:
-    return f'"{text}"' if re.fullmatch(r"[\w .-]*", text) else ascii(text)
-
-
-class _Loops:
-    """One stage's directives. `order` has its loops, innermost first."""
-
-    def __init__(self, words: _Words, stage: Stage) -> None:
-        function, body = stage.func.producer.function, stage.body
-        names = words.variables(function, body.stage)
-        self.name = {own: names[variable] for variable, own in body.variables.items()}
-        self.subject = words.of(function) + f".update({body.stage - 1 or ''})" * bool(body.stage)
-        self.reductions, self.pure = (
-            [self.name[v] for v in group] for group in (body.reductions, body.pure.values())
-        )
-        self.order = [*self.reductions, *self.pure]
-        self.calls: list[str] = []
-
-    def call(self, method: str, *args: object) -> None:
-        self.calls.append(f"{method}({', '.join(map(str, args))})")
-
-    def split(self, old: str, outer: str, inner: str, factor: int) -> None:
-        self.call("split", old, outer, inner, factor)
-        at = self.order.index(old)
-        self.order[at : at + 1] = inner, outer
-
-    def arrange(self, inner: list[str], outer: list[str]) -> None:
-        """The loops that neither list has stay between them."""
-        order = [*inner, *(loop for loop in self.order if loop not in inner + outer), *outer]
-        if order != self.order:
-            self.call("reorder", *order)
-        self.order = order
-
-
 class Script:
     def __init__(self, survey: Survey, funcs: list[Func]) -> None:
-        self._words, self._lines = _Words(survey), list[str]()
+        self._words, self._lines = Words(survey), list[str]()
         # For each group, the Func whose loops it has, the loop for rows or blocks, and that for strips.
         self._levels: dict[Group, tuple[str, str, str]] = {}
         for func in funcs[::-1]:
@@ -175,13 +57,13 @@ class Script:
         word = self._words.of(func.producer.function)
         for stage in func.stages:
             if stage.is_free:
-                loops = _Loops(self._words, stage)
+                loops = Loops(self._words, stage)
                 loops.calls += placement if loops.subject == word else []
                 placement = [] if loops.subject == word else placement
                 self._stage(stage, loops)
         self._write(word, placement)
 
-    def _stage(self, stage: Stage, loops: _Loops) -> None:
+    def _stage(self, stage: Stage, loops: Loops) -> None:
         func, group = stage.func, stage.group if stage.group and stage.group.anchor is stage else None
         if func.place is Place.BLOCK and func.host and func.host.block:
             self._in_block(stage, loops, func.host)
@@ -198,7 +80,7 @@ class Script:
             self._turned(group)
 
     @staticmethod
-    def _innermost(stage: Stage, loops: _Loops) -> list[str]:
+    def _innermost(stage: Stage, loops: Loops) -> list[str]:
         """A short reduction runs inside the lanes, in registers. A scan or a long one sweeps along rows."""
         body, channels = stage.body, [loops.name[v] for v in stage.channels]
         if stage.lane is None or stage.lane in body.reductions:
@@ -208,7 +90,7 @@ class Script:
         lane = loops.name[stage.lane]
         return [*channels, *([lane, *loops.reductions] if sweeps else [*loops.reductions, lane])]
 
-    def _mark(self, stage: Stage, loops: _Loops) -> None:
+    def _mark(self, stage: Stage, loops: Loops) -> None:
         """Unrolls the channels, and vectorises."""
         func, function = stage.func, stage.func.producer.function
         guesses = [v for v in stage.channels if v not in stage.fixed]
@@ -226,7 +108,7 @@ class Script:
                     "unroll", loops.name[channel], *[count] * (function.schedule.dims[d].extent is None)
                 )
 
-    def _anchor(self, stage: Stage, loops: _Loops, group: Group) -> None:
+    def _anchor(self, stage: Stage, loops: Loops, group: Group) -> None:
         new, block, word = self._words.new, group.block, self._words.of(stage.func.producer.function)
         row, lane = (loops.name[v] if v else "" for v in (group.row, stage.lane))
         inner, outer, level = self._innermost(stage, loops), [row] * bool(row), row
@@ -279,7 +161,7 @@ class Script:
         self._levels[group] = word, level, new("tile") if group.tile else new("strip") if is_split else ""
 
     @staticmethod
-    def _unrolled_terms(stage: Stage, loops: _Loops) -> list[str]:
+    def _unrolled_terms(stage: Stage, loops: Loops) -> list[str]:
         """A few terms that lie side by side may be one dot product."""
         first = next(iter(stage.body.reductions), None)
         is_short = (
@@ -289,13 +171,13 @@ class Script:
 
     @staticmethod
     def _mark_block(
-        loops: _Loops, terms: list[str], columns: str, rows: list[str], lanes: int, count: int
+        loops: Loops, terms: list[str], columns: str, rows: list[str], lanes: int, count: int
     ) -> None:
         loops.call("vectorize", columns, *[lanes] * (count > lanes))
         for loop in (*terms, *[columns] * (count > lanes), *rows):
             loops.call("unroll", loop)
 
-    def _in_block(self, stage: Stage, loops: _Loops, group: Group) -> None:
+    def _in_block(self, stage: Stage, loops: Loops, group: Group) -> None:
         block = group.block
         assert block is not None
         columns, rows = (loops.name[stage.body.pure[d]] for d in block.dimensions)
@@ -314,7 +196,7 @@ class Script:
                 f"{block}.reorder_storage({along}, {across}).vectorize({across}).unroll({along})",
             ]
 
-    def _factored(self, stage: Stage, loops: _Loops, group: Group) -> None:
+    def _factored(self, stage: Stage, loops: Loops, group: Group) -> None:
         """Each band of the reduction, and each lane of a tuple's, gets partial results of its own."""
         words, func = self._words, stage.func
         whole = word = words.of(func.producer.function)

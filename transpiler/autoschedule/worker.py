@@ -22,6 +22,7 @@ from ..lang.realizing import allocate_box
 from ..lang.serial import copied, decode
 from ..native import cross
 from ..native.emulator import last_count
+from ..program.devices import gpu_api, with_only
 from ..program.parameter import BufferParameter, ScalarParameter
 from ..stopwatch import best_time
 from ..target import Target, get_host_target
@@ -47,12 +48,17 @@ def _noise(parameter: BufferParameter, box: list[Span]) -> Buffer:
     return buffer
 
 
+def _finished(call: Callable[[], None], output: Buffer) -> None:
+    call()
+    output.device_sync()
+
+
 class Bench:
     def __init__(self, setup: Setup) -> None:
         self._setup, self._target = setup, Target(setup.target)
         self._program, self._inputs = decode(setup.table, None, setup.buffers)
         # A board is asked only for the time, so results are then checked on this machine.
-        self._runs_on = get_host_target() if setup.command else self._target
+        self._runs_on = with_only(get_host_target(), gpu_api(self._target)) if setup.command else self._target
         self._prepared = functools.lru_cache(4)(self._prepare)
         self._expected: list[Any] = []
         self._values, self._outputs = self._arguments()
@@ -114,6 +120,10 @@ class Bench:
         pipeline, inputs = self._scheduled(source)
         compiled = pipeline.compile_to_callable(inputs, self._runs_on)
         call = functools.partial(compiled, *self._values, *self._outputs)
+        if compiled._runner.pipeline.uses_gpu:
+            for value in (value for value in self._values if isinstance(value, Buffer)):
+                value.copy_to_device(self._runs_on)
+            call = functools.partial(_finished, call, self._outputs[0])
         for output in self._outputs:
             output.fill(0)
         call()

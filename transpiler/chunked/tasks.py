@@ -26,7 +26,7 @@ _loading = threading.Lock()
 @functools.lru_cache(16)
 def _loaded(payload: bytes) -> tuple[Runner, list[BufferParameter]]:
     program, chunked = pickle.loads(payload)
-    return Runner(JitPipeline(program, None, get_jit_target_from_environment())), chunked
+    return Runner.of(JitPipeline(program, None, get_jit_target_from_environment())), chunked
 
 
 def loaded(payload: bytes) -> tuple[Runner, list[BufferParameter]]:

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ..gpu.dialects import Dialect
 from ..ir import index, op
 from ..ir.build import logical_not
 from ..ir.cfunction import WORLD, CFunction
@@ -60,6 +61,7 @@ class Library(Protocol):
     """Takes note of what the text refers to."""
 
     platform: Platform
+    dialect: Dialect | None  # if the text is for a GPU
 
     def include(self, header: str) -> None: ...
     def use(self, symbol: str) -> str: ...
@@ -310,7 +312,8 @@ class Expressions:
             return self._call(node, self._library.use(f"tp_sqrt_f{node.type.bits}"))
         if node.op in _LIBM and self._platform.has_libm:
             self._library.include("math.h")
-            return self._call(node, _LIBM[node.op] + "f" * (node.type is F32))
+            suffix = self._library.dialect.float_suffix if self._library.dialect else "f"
+            return self._call(node, _LIBM[node.op] + suffix * (node.type is F32))
         if node.op == op.NEG:
             return Code("-" + self.code(node.args[0]).within(ATOM), UNARY, node.type)
         if node.op in _OPERATORS:

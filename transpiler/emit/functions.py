@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from ..gpu.dialects import Dialect
+from ..gpu.transfers import GPU_CALL
 from ..ir import build, op
 from ..ir.cfunction import CFunction
 from ..ir.node import Node, Variable
@@ -14,7 +17,7 @@ from ..lower import entry
 from ..lower.buffers import BufferArgument
 from ..lower.layout import Layout
 from .helpers import CLAMP, define_helper, helper_name
-from .interface import run_name
+from .interface import c_function, run_name
 from .module import Kernel, Module, Routine
 from .stages import marked
 from .statements import INDENT, Statements
@@ -22,13 +25,17 @@ from .text import comment_lines, declaration
 from .wrapping import WIDTH, wrapped
 
 if TYPE_CHECKING:
+    from .kernels import KernelFile
     from .source import SourceFile
 
 
 class Functions:
     """`suffix` tells helpers for this module's instruction set from the file's others."""
 
-    def __init__(self, file: SourceFile, module: Routine, suffix: str) -> None:
+    def __init__(
+        self, file: SourceFile | KernelFile, module: Routine, suffix: str, dialect: Dialect | None = None
+    ) -> None:
+        self.dialect, self.launchers = dialect, dict[str, str]()
         self._file, self._module, self._suffix = file, module, suffix
         self.platform, self.threads = module.platform, file.threads
         self.block_bytes = module.isa.block_bytes if module.isa else 0
@@ -39,6 +46,8 @@ class Functions:
         self._captions: set[tuple[str, ...]] = set()
 
     def function(self, function: CFunction) -> str:
+        if function.name in self.launchers:
+            return self.launchers[function.name]
         if function.name not in self._vector_helpers:
             return self._file.extern(function)
         self._define(function.name + self._suffix, self._vector_helpers[function.name], "static inline ")
@@ -109,7 +118,8 @@ class Functions:
         whole = f"static const {head} = {{{values or '0'}}};"
         self._file.functions[self._file.names.of[layout.pointer]] = "\n".join(wrapped(whole, ""))
 
-    def define_all(self, is_public: bool) -> None:
+    def define_all(self, is_public: bool, gpu: str = "") -> None:
+        """`gpu` is the C for the device and the code that the module's kernels are launched with."""
         module = self._module
         used = free_in(module.body)
         for buffer in module.arguments.buffers.values() if isinstance(module, Module) else ():
@@ -121,4 +131,19 @@ class Functions:
         extra += [entry.CALL_STATE] * self.platform.is_jit
         run = Subroutine(run_name(module), module.parameters + extra, module.body, I32)
         is_public &= run.name == module.name or isinstance(module, Kernel)
-        self._define(run.name, run, "" if is_public else "static ")
+        linkage = "" if is_public else "static "
+        if not gpu:
+            self._define(run.name, run, linkage)
+            return
+        # However it ends, its device memory is given back.
+        inner = self._file.names.fresh(f"{module.name}_stages")
+        self._define(inner, replace(run, parameters=[*run.parameters, GPU_CALL]), "static ")
+        names = self._file.names.nested()
+        own, passed = names.fresh("gpu"), [names.declare(parameter) for parameter in run.parameters]
+        declared = ", ".join(map(declaration, (p.type for p in run.parameters), passed))
+        self._file.functions[run.name] = c_function(
+            "\n".join(wrapped(f"{linkage}int {run.name}({declared})", "")),
+            f"{self.use('tp_gpu_call')} {own};",
+            f"{self.use('tp_gpu_begin')}(&{own}, {gpu});",
+            f"return {self.use('tp_gpu_end')}(&{own}, {inner}({', '.join(passed)}, &{own}));",
+        )

@@ -12,8 +12,9 @@ from ..lower.arguments import Argument, ScalarArgument
 from ..lower.buffers import BufferArgument
 from ..lower.entry import is_clamped
 from ..lower.memory import MOST_BYTES
+from ..target import DeviceAPI
 from . import runtime
-from .interface import Signature, with_c_linkage
+from .interface import Signature, device_code_head, with_c_linkage
 from .module import Export, Module
 from .text import Names, comment, comment_lines
 
@@ -23,6 +24,26 @@ _HALIDE_RUNTIME = """\
 #include "HalideRuntime.h"
 #endif
 #endif"""
+_BUFFER_FUNCTIONS = """\
+/* A buffer keeps its device memory until halide_device_free. Set bit 0 of its flags after changing its host
+ * memory. A call may return with bit 1 set, and then the host is stale until halide_copy_to_host. */
+#ifndef HALIDE_ATTRIBUTE_ALIGN /* Halide's own header has these. */
+int halide_copy_to_host(void *user_context, halide_buffer_t *buffer);
+int halide_copy_to_device(void *user_context, halide_buffer_t *buffer,
+    const struct halide_device_interface_t *gpu);
+int halide_device_malloc(void *user_context, halide_buffer_t *buffer,
+    const struct halide_device_interface_t *gpu);
+int halide_device_free(void *user_context, halide_buffer_t *buffer);
+int halide_device_sync(void *user_context, halide_buffer_t *buffer);
+void halide_device_release(void *user_context, const struct halide_device_interface_t *gpu);
+#endif"""
+_DEVICE_FUNCTIONS = {
+    DeviceAPI.OpenCL: "const struct halide_device_interface_t *halide_opencl_device_interface(void);",
+    DeviceAPI.CUDA: """\
+const struct halide_device_interface_t *halide_cuda_device_interface(void);
+int halide_cuda_wrap_device_ptr(void *user_context, halide_buffer_t *buffer, uint64_t address);
+uintptr_t halide_cuda_get_device_ptr(void *user_context, halide_buffer_t *buffer);""",
+}
 _LONGEST_FORMULA = 40  # in nodes
 _FRAME_BYTES = 256  # saved registers, and the runtime's small helpers
 _MESSAGE_BYTES = 4608 + 2048  # the runtime's text, and snprintf's frame
@@ -177,6 +198,12 @@ def _declarations(export: Export) -> str:
         f"/* The bytes of working memory that these need. Hosts may be null. */\n{signature.size};",
         "/* Runs it without allocating. Too little scratch is an error, before any output is written. */\n"
         f"{signature.with_scratch};",
+        *(
+            f"/* Before the first call: gives it what nvcc made of its kernels, in place of NVRTC. */\n"
+            f"{device_code_head(each.name)};"
+            for each in export.variants
+            if each.platform.gpu is DeviceAPI.CUDA
+        ),
         *_memory(export),
     ]
     return "\n\n".join(parts)
@@ -185,6 +212,8 @@ def _declarations(export: Export) -> str:
 def header(name: str, exports: Sequence[Export]) -> str:
     offloads = any(module.kernels for export in exports for module in export.variants)
     release = [f"/* Lets go of the DSP until the next call. */\nint {name}_release_dsp(void);"] * offloads
+    apis = dict.fromkeys(m.platform.gpu for export in exports for m in export.variants if m.platform.gpu)
+    release += [_BUFFER_FUNCTIONS] * bool(apis) + [_DEVICE_FUNCTIONS[api] for api in apis]
     guard = f"TRANSPILER_{'_'.join(export.name for export in exports)}_H"
     titles = [f"{export.name}, for {export.targets}." for export in exports]
     sections = [

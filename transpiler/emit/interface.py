@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..ir.types import DESCRIPTOR
 from ..lower.platform import USER_CONTEXT
+from ..target import DeviceAPI
 from . import runtime
 from .expressions import Library
 from .module import Export, Kernel, Module, Routine
@@ -57,9 +58,14 @@ def with_c_linkage(text: str) -> str:
     return f'#ifdef __cplusplus\nextern "C" {{\n#endif\n{text}\n#ifdef __cplusplus\n}}\n#endif'
 
 
+def device_code_head(name: str) -> str:
+    return f"void {name}_use_device_code(const void *image)"
+
+
 def prototypes(export: Export) -> str:
     signature = Signature(export.variants[-1], export.name)
     heads = [*[signature.run] * export.finds_own_memory, signature.size, signature.with_scratch]
+    heads += [device_code_head(m.name) for m in export.variants if m.platform.gpu is DeviceAPI.CUDA]
     return "\n".join(f"{head};" for head in heads)
 
 
@@ -81,9 +87,10 @@ def entry_points(module: Module, library: Library, linkage: str, finds_own_memor
         names = dict(zip(module.parameters, signature.names, strict=True))
         context = names.get(USER_CONTEXT, "NULL")
         buffers = [name for parameter, name in names.items() if parameter.type is DESCRIPTOR]
+        test = "{0} && ({0}->host || {0}->device)" if module.platform.gpu else "{0} && {0}->host"
         lines = [
             "size_t size = 0;",
-            f"const bool has_memory = {' && '.join(f'{name} && {name}->host' for name in buffers)};",
+            f"const bool has_memory = {' && '.join(map(test.format, buffers))};",
             f"int status = {run}({passed}, NULL, 0, has_memory ? &size : NULL);",
             "if (status != 0 || size == 0) return status;",
             f"void *scratch = {library.use('halide_malloc')}({context}, size);",
@@ -99,15 +106,21 @@ def entry_points(module: Module, library: Library, linkage: str, finds_own_memor
 
 
 def jit_entry_point(module: Module, library: Library) -> str:
-    """`packed` holds each buffer's dimensions, and then eight bytes for each scalar."""
+    """`packed` holds each buffer's dimensions, and then eight bytes for each scalar.
+
+    With a GPU each of `hosts` is instead a halide_buffer_t, as far as its flags, and is kept up to date.
+    """
     for symbol in (runtime.JIT_ATTACH, "tp_call", *("tp_borrow", "tp_give_back") * module.uses_scratch):
         library.use(symbol)
     library.include("string.h")
-    lines, passed, offset = [], {}, 0
+    lines, after, passed, offset = [], [], {}, 0
     for number, buffer in enumerate(module.arguments.described):
         element, dims = type_initializer(buffer.parameter.dtype), f"(void *)(packed + {offset})"
         fields = f"0, NULL, hosts[{number}], 0, {element}, {buffer.rank}, {dims}, NULL"
         lines.append(f"halide_buffer_t buffer{number} = {{{fields}}};")
+        if module.platform.gpu:
+            lines.append(f"memcpy(&buffer{number}, hosts[{number}], offsetof(halide_buffer_t, type));")
+            after.append(f"memcpy(hosts[{number}], &buffer{number}, offsetof(halide_buffer_t, type));")
         passed[buffer.descriptor] = f"&buffer{number}"
         offset += buffer.rank * _DIMENSION_BYTES
     for number, scalar in enumerate(module.arguments.scalars):
@@ -126,5 +139,5 @@ def jit_entry_point(module: Module, library: Library) -> str:
         ]
     else:
         lines.append(f"int status = {call}, &call);")
-    lines += ["if (call.failed) tp_shared->report(call.failure);", "return status;"]
+    lines += [*after, "if (call.failed) tp_shared->report(call.failure);", "return status;"]
     return c_function(f"int {runtime.JIT_ENTRY}(void **hosts, char *packed)", *lines)

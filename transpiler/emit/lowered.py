@@ -52,6 +52,10 @@ class _Printer:
                 return f"let {declare(s.variable)} = buffer({text(s.pointer)}, [{text(*s.shape)}])"
             case stmt.Exclusive():
                 return "exclusive:"
+            case stmt.While():
+                return f"while {text(s.condition)}:"
+            case stmt.Barrier():
+                return "barrier"
         return "return " * isinstance(s, stmt.Return) + text(*s.expressions())
 
     def lines(self, body: stmt.Body, indent: str) -> Iterator[str]:
@@ -68,7 +72,11 @@ def lowered_text(exports: Sequence[Export]) -> tuple[str, list[str | None]]:
     """With the stage of each line."""
     lines = []
     for module in (module for export in exports for module in export.variants):
-        for routine in (*module.subroutines, stmt.Subroutine(module.name, module.parameters, module.body)):
+        kernels = (
+            stmt.Subroutine(k.launcher, k.parameters, k.body, stage=k.stage) for k in module.gpu_kernels
+        )
+        main = stmt.Subroutine(module.name, module.parameters, module.body)
+        for routine in (*kernels, *module.subroutines, main):
             printer = _Printer()
             lines.append(f"def {routine.name}({', '.join(map(printer.names.declare, routine.parameters))}):")
             lines += [

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ..gpu.kernels import GpuKernel
 from ..ir import index
 from ..ir.node import Node, Variable
 from ..ir.stmt import Body, Subroutine
@@ -55,6 +56,7 @@ class Module(Routine):
     spelled_out: Callable[[Node], Node]
     lane_dimensions: set[tuple[BufferParameter, int]]
     kernels: list[Kernel]
+    gpu_kernels: list[GpuKernel]
 
     @property
     def scratch_bound(self) -> int | None:

@@ -22,6 +22,19 @@ _PARSED = {
     HANDLE: ("void *", "O&", "tp_to_handle, "),
 }
 _METHOD = '    {{"{0}", (PyCFunction)(void (*)(void))tp_call_{0}, METH_VARARGS | METH_KEYWORDS, NULL}},'
+_BRING_BACK = (
+    with_c_linkage(
+        "int halide_copy_to_host(void *, halide_buffer_t *);\n"
+        "int halide_device_free(void *, halide_buffer_t *);"
+    )
+    + """
+
+static int tp_bring_back(halide_buffer_t *buffer, int status) {
+    if (status == 0) status = halide_copy_to_host(NULL, buffer);
+    halide_device_free(NULL, buffer);
+    return status;
+}"""
+)
 _MODULE = """\
 static PyMethodDef tp_methods[] = {{
 {methods}
@@ -75,6 +88,8 @@ def _wrapper(export: Export) -> str:
         rows.append((f"PyObject *value{i} = NULL;", "O", f"&value{i}", test))
         passed.append(f"&arrays[{arrays}].buffer")
         arrays += 1
+    # Python sees only the host's memory.
+    settle = f"for (int i = 0; i < {arrays}; i++) status = tp_bring_back(&arrays[i].buffer, status);"
     declarations, units, targets, tests = zip(*rows, strict=True)
     parse = (
         f'PyArg_ParseTupleAndKeywords(args, named, "{"".join(units)}", (char **)names, {", ".join(targets)})'
@@ -88,7 +103,8 @@ def _wrapper(export: Export) -> str:
         "(void)tp_self;",
         f"const bool is_ready = {' && '.join(filter(None, (parse, *tests)))};",
         "PyThreadState *state = PyEval_SaveThread();",
-        f"const int status = is_ready ? tp_pipeline_{export.name}({', '.join(passed)}) : 0;",
+        f"int status = is_ready ? tp_pipeline_{export.name}({', '.join(passed)}) : 0;",
+        *[settle] * any(each.platform.gpu is not None for each in export.variants),
         "PyEval_RestoreThread(state);",
         f"for (int i = 0; i < {arrays}; i++) PyBuffer_Release(&arrays[i].view);",
         "return is_ready ? tp_result(status) : NULL;",
@@ -109,6 +125,8 @@ def python_extension(name: str, exports: Sequence[Export]) -> str:
         runtime.abi(""),
         with_c_linkage("\n".join(map(prototypes, exports))),
         runtime.read("python_extension.h").strip(),
+        *[_BRING_BACK]
+        * any(module.platform.gpu is not None for export in exports for module in export.variants),
         *(text for export in exports for text in (_alias(export), _wrapper(export))),
         _MODULE.format(name=name, methods=methods),
     ]

@@ -12,10 +12,13 @@ _PACKAGE = Path(__file__).parents[1]
 # A wheel has it inside the package, and a checkout beside it.
 DIRECTORY = _PACKAGE / "runtime_c" if (_PACKAGE / "runtime_c").is_dir() else _PACKAGE.parent / "runtime_c"
 # Ours, and the hooks that have Halide's names.
-SYMBOL = re.compile(r"\b(?:tp_\w+|TP_\w+|halide_(?!type_|error_code_|buffer_t|dimension_t|device_)\w+)")
+SYMBOL = re.compile(
+    r"\b(?:tp_\w+|TP_\w+|halide_(?!type_|error_code_|buffer_t|dimension_t|device_interface_t)\w+)"
+)
 JIT_ENTRY, JIT_ATTACH = "tp_entry", "tp_attach"  # what a library built for the JIT exports
+JIT_ATTACH_GPU = "tp_attach_gpu"
 REPLAY_FILE = "replay.c"  # a library of its own
-# Names of files in runtime_c/variants. Each replaces the definitions that it repeats.
+# Names of files in runtime_c/variants, or paths in runtime_c. Each replaces the definitions that it repeats.
 Variants = tuple[str, ...]
 
 
@@ -35,7 +38,7 @@ def _defined_by(code: str) -> str:
     if macro := re.search(r"#define (\w+)", code):
         return macro[1]
     # The name of a function, or of a pointer to one, comes before its parameters. A variable's ends it.
-    found = re.search(rf"({SYMBOL.pattern})(?:\)?\(|\[\d*\] =| =| __attribute__|;$)", code)
+    found = re.search(rf"({SYMBOL.pattern})(?:\)?\(|\[\d*\] =| =| __attribute__| \{{|;$)", code)
     assert found is not None, code
     return found[1]
 
@@ -57,7 +60,7 @@ def pieces_of(file: str) -> dict[str, Piece]:
 @cache
 def pieces(variants: Variants) -> dict[str, Piece]:
     files = sorted(path.name for path in DIRECTORY.glob("*.c") if path.name != REPLAY_FILE)
-    files += [f"variants/{name}.c" for name in variants]
+    files += [name if "/" in name else f"variants/{name}.c" for name in variants]
     return {symbol: piece for file in files for symbol, piece in pieces_of(file).items()}
 
 

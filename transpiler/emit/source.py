@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from ..errors import HalideError
+from ..gpu.dialects import DIALECTS
 from ..ir import op
 from ..ir.cfunction import CFunction
 from ..ir.node import Node, Variable
@@ -19,6 +20,7 @@ from . import runtime
 from .dispatch import dispatcher
 from .functions import Functions
 from .interface import entry_points, jit_entry_point, prototypes, run_name, with_c_linkage
+from .launching import define_launchers
 from .metadata import metadata
 from .module import Export, Kernel, Routine
 from .parallel import Threads
@@ -54,7 +56,7 @@ def _threads(platform: Platform, is_object: bool) -> Threads:
     return Threads.TASKS if is_object or platform.target.os is TargetOS.QuRT else Threads.OPENMP
 
 
-def _variants(platform: Platform, is_object: bool) -> runtime.Variants:
+def _variants(platform: Platform, is_object: bool, has_gpu: bool) -> runtime.Variants:
     system = platform.target.os
     wanted = {
         "small": platform.limits_sizes,
@@ -69,7 +71,14 @@ def _variants(platform: Platform, is_object: bool) -> runtime.Variants:
         "hvx": platform.target.arch is TargetArch.Hexagon,
         "jit": platform.is_jit,
     }
-    return tuple(name for name, is_wanted in wanted.items() if is_wanted)
+    # The JIT's drivers are in libraries of their own.
+    gpu = (
+        ("core",)
+        if platform.is_jit
+        else ("core", "interface", "loading", *(d.name for d in DIALECTS.values()))
+    )
+    files = [f"gpu/{name}.c" for name in gpu if has_gpu]
+    return (*files, *(name for name, is_wanted in wanted.items() if is_wanted))
 
 
 def _nodes(module: Routine) -> list[Node]:
@@ -104,7 +113,9 @@ class SourceFile:
         self.names, self.threads = Names(), _threads(platform, is_object)
         self.functions: dict[str, str] = {}  # each after those that it calls
         self.heads: dict[str, str] = {}  # of those that the passes made
-        self._platform, self._variants = platform, _variants(platform, is_object)
+        self.kernel_texts: list[str] = []  # of the modules that use a GPU
+        has_gpu = any(module.platform.gpu for export in exports for module in export.variants)
+        self._platform, self._variants = platform, _variants(platform, is_object, has_gpu)
         self._includes = {f"#include <{header}>" for header in ("stdbool.h", "stddef.h", "stdint.h")}
         self._symbols: dict[str, None] = {}
         self._externs: dict[str, CFunction] = {}
@@ -165,7 +176,8 @@ class SourceFile:
             is_public = len(export.variants) == 1
             for module in [] if self._only_dispatch else export.variants:
                 functions = Functions(self, module, suffixes[module.isa.features if module.isa else ()])
-                functions.define_all(is_public and not self._platform.is_embedded)
+                gpu = define_launchers(self, module, functions.launchers) if module.platform.gpu else ""
+                functions.define_all(is_public and not self._platform.is_embedded, gpu)
                 if self._platform.is_jit:
                     self.functions["entry"] = jit_entry_point(module, functions)
                 elif not self._platform.is_embedded:

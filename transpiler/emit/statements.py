@@ -109,6 +109,8 @@ class Statements:
                     )
             case stmt.If():
                 return self._if(s, indent)
+            case stmt.While():
+                return self.braced(f"while ({self.text(s.condition)})", s.body, indent)
             case stmt.ParallelFor():
                 return ParallelLoops(self, s).lines(indent)
             case stmt.Exclusive():
@@ -135,6 +137,8 @@ class Statements:
                 return [f"{text.element(s.pointer, s.offset)} = {text(s.value)};"]
             case stmt.Allocate():
                 return [self.array(s.pointer, s.element, s.extents[0].value) + ";"]
+            case stmt.Barrier() if self.context.dialect:
+                return [f"{self.context.dialect.barrier};"]
             case stmt.Return():
                 return [f"return {text(s.value)};"]
             case stmt.Print():

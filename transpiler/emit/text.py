@@ -62,7 +62,7 @@ def is_taken_at_file_scope(name: str) -> bool:
     return (
         name in _LIBRARY
         or is_reserved(name)
-        or name.endswith(("_scratch_size", "_with_scratch", "_share_arguments"))
+        or name.endswith(("_scratch_size", "_with_scratch", "_share_arguments", "_use_device_code"))
     )
 
 

@@ -139,10 +139,6 @@ def _module(options: argparse.Namespace, targets: list[Target], settings: dict[s
     for plugin in filter(None, options.plugins.split(",")):
         load_plugin(plugin)
     for target in targets:
-        if target.has_gpu_feature():
-            raise HalideError(
-                f"The target {target} names a GPU, and only CPUs are supported.", "drop that feature."
-            )
         saved = None if params.name and not options.schedule else _saved_schedule(options, target)
         context = GeneratorContext(target, AutoschedulerParams("auto") if saved else params)
         pipeline, inputs = instantiate(name, context, settings).build_pipeline()

@@ -6,7 +6,7 @@ import enum
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, field
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 from ..errors import Location
 from . import op
@@ -19,6 +19,21 @@ class LoopKind(enum.Enum):
     PARALLEL = "parallel"
     VECTORIZED = "vectorized"
     UNROLLED = "unrolled"
+
+
+class GpuLevel(enum.Enum):
+    BLOCK = "gpu_block"
+    THREAD = "gpu_thread"
+
+
+class Spread(NamedTuple):
+    """What runs a parallel loop's iterations on a GPU, and along which axis of the grid or the block."""
+
+    level: GpuLevel
+    axis: int | None
+
+
+ONE_THREAD = Spread(GpuLevel.THREAD, None)  # for a loop of one iteration
 
 
 class Partition(enum.Enum):
@@ -44,12 +59,24 @@ class ErrorCode(enum.IntEnum):
     out_of_memory = -11
     buffer_argument_is_null = -12
     debug_to_file_failed = -13
+    copy_to_host_failed = -14
+    copy_to_device_failed = -15
+    device_malloc_failed = -16
+    device_sync_failed = -17
+    no_device_interface = -19
+    device_run_failed = -23
     unaligned_host_ptr = -24
     fold_factor_too_small = -26
     requirement_failed = -27
     buffer_extents_negative = -28
+    gpu_device_error = -29
     specialize_fail = -31
+    device_wrap_native_failed = -32
+    host_is_null = -34
+    host_and_device_dirty = -37
+    incompatible_device_interface = -42
     bad_dimensions = -43
+    device_dirty_with_no_device_support = -44
     storage_bound_too_small = -45
     split_factor_not_positive = -46
 
@@ -167,8 +194,22 @@ class For(Stmt):
     location: Location | None = None  # of the directive that set the kind
     keeps_order: bool = False  # the C compiler is told not to overlap its iterations
     scalar: tuple[str, ...] = ()  # what it does without the vectors that were asked for, and why
+    spread: Spread | None = None
     EXPRESSIONS = ("lo", "hi", "skip")
     BODIES = ("body",)
+
+
+@dataclass(eq=False)
+class While(Stmt):
+    condition: Variable
+    body: Body
+    EXPRESSIONS = ("condition",)
+    BODIES = ("body",)
+
+
+@dataclass(eq=False)
+class Barrier(Stmt):
+    """Each thread of a block waits here for the others, and then sees what they have stored."""
 
 
 @dataclass(eq=False)
@@ -212,6 +253,7 @@ class Placement(enum.Enum):
     AUTO = enum.auto()
     STACK = enum.auto()
     SCRATCH = enum.auto()
+    SHARED = enum.auto()  # by the threads of a block
 
 
 @dataclass(eq=False)
@@ -223,6 +265,7 @@ class Allocate(Stmt):
     extents: tuple[Node, ...]
     placement: Placement = Placement.AUTO
     location: Location | None = None
+    is_private: bool = False  # in a kernel, whether each thread has its own
     EXPRESSIONS = ("extents",)
 
 
@@ -325,6 +368,11 @@ def check_status(status: Variable, call: Node, *parts: str | Node, at: Location 
         Let(status, call),
         Check(succeeded, Failure(ErrorCode.generic_error, pieces, "", at), shown, (status,)),
     ]
+
+
+def on_one_thread(body: Body, owner: str = "", at: Location | None = None) -> For:
+    once, zero = Variable("once", INDEX, (0, 0), owner), constant(INDEX, 0)
+    return For(once, zero, zero, body, LoopKind.PARALLEL, location=at, spread=ONE_THREAD)
 
 
 def walk(body: Body) -> Iterator[Stmt]:

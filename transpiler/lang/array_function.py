@@ -15,7 +15,8 @@ from ..ir.traverse import substitution
 from ..ir.types import I32
 from ..native.arguments import scalar_value
 from ..program.parameter import BufferParameter, ScalarParameter
-from .buffer import Buffer, allocate_array, checked_array
+from .buffer import Buffer, allocate_array
+from .buffer_storage import is_on_cuda
 from .expr import integer
 from .realizing import allocate_output, checked_sizes, has_declared_layout, listed_sizes, realize_larger
 from .running import Callable
@@ -47,7 +48,10 @@ def _default_sizes(call: Callable) -> list[Node]:
 
 
 class ArrayFunction:
-    """Takes the pipeline's arguments, by position or by name, and returns NumPy arrays."""
+    """Takes the pipeline's arguments, by position or by name, and returns NumPy arrays.
+
+    Given CUDA arrays it returns Buffers, which stay on the GPU.
+    """
 
     def __init__(self, call: Callable, sizes: Any) -> None:
         self._call, self._outputs = call, call._runner.pipeline.outputs
@@ -98,13 +102,29 @@ class ArrayFunction:
     def _deciding_part(self, position: int, value: Any) -> Any:
         parameter = self._inputs[position]
         if isinstance(parameter, BufferParameter):
-            return (value if type(value) is np.ndarray else checked_array(value)[0]).shape
+            return (value if type(value) is np.ndarray else Buffer(value)._shaped()).shape
         return scalar_value(parameter, value)
+
+    def _on_device(self, args: tuple[Any, ...], sizes: list[int]) -> Buffer | tuple[Buffer, ...]:
+        runner, outputs = (
+            self._call._runner,
+            [allocate_output(p, (0,) * len(sizes), sizes) for p in self._outputs],
+        )
+        buffers, scalars = self._call._split((*args, *outputs))
+        try:
+            runner.run(buffers, scalars)
+        except HalideError:
+            box = [(0, size) for size in sizes]
+            if not (outputs := realize_larger(runner, buffers[: -len(outputs)], scalars, box)):
+                raise
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
         if named or len(args) != len(self._inputs):
             args = self._call._in_order(args, named, len(self._inputs))
         sizes = self._extents(*[self._deciding_part(i, args[i]) for i in self._deciding])
+        if self._call._runner.pipeline.uses_gpu and any(map(is_on_cuda, args)):
+            return self._on_device(args, sizes)
         if self._is_dense:
             arrays = [allocate_array(output.dtype, sizes) for output in self._outputs]
         else:

@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import HalideError
 from ..ir import types as ir_types
 from ..ir.types import DType
-from ..target import DeviceAPI, Target
+from .buffer_devices import BufferDevices
 from .buffer_shape import UNDEFINED, BufferDimension, BufferShape, Dim, check_permutation
 from .buffer_storage import (
     INT32_MAX,
@@ -25,6 +25,7 @@ from .buffer_storage import (
     encode,
     foreign_array,
     integers,
+    is_on_cuda,
 )
 from .late import late
 from .types import FROM_NUMPY, Type, public_type, value_type
@@ -48,10 +49,15 @@ def checked_array(obj: Any) -> tuple[Array, DType]:
                 return obj, dtype
     elif isinstance(obj, Buffer):
         return obj._storage(), obj.dtype
+    elif is_on_cuda(obj):
+        raise BufferTypeError(
+            f"This {type(obj).__name__} is in a GPU's memory.",
+            "schedule the pipeline for a CUDA target, or copy it to the host.",
+        )
     return check_layout(foreign_array(obj))
 
 
-class Buffer(BufferShape):
+class Buffer(BufferDevices):
     """An array with a min, an extent and a stride in each dimension.
 
     `Buffer(array, name="", reverse_axes=True)` shares the array's memory, and `buf[x, y]` is `array[y, x]`.
@@ -62,7 +68,7 @@ class Buffer(BufferShape):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.parameter = None
-        self._device_dirty = False
+        self.home, self.is_foreign = None, False
         if not kwargs and len(args) == 1 and type(args[0]) is np.ndarray:
             self._share(args[0])
             return
@@ -75,7 +81,7 @@ class Buffer(BufferShape):
                 self._share(*args, **kwargs)
             else:
                 self.array, self.dtype, self.mins, self._layout = None, UNDEFINED, (), ()
-                self._name, self._host_dirty = "", False
+                self._name = ""
         except HalideError:
             raise
         except TypeError as error:
@@ -85,19 +91,23 @@ class Buffer(BufferShape):
             ) from error
 
     def _share(self, buffer: Any, name: str = "", reverse_axes: bool = True) -> None:
-        array, self.dtype = checked_array(buffer)
+        if isinstance(buffer, Buffer):
+            array, self.dtype, self.home = buffer._shaped(), buffer.dtype, buffer._residence()
+        elif is_on_cuda(buffer):
+            self.home = home = late("lang.dlpack").imported(buffer)
+            array, self.dtype = home.array, home.dtype
+        else:
+            (array, self.dtype), self.is_foreign = checked_array(buffer), True
         # A view of our own, since the user can reshape theirs in place.
-        self.array = array.view() if reverse_axes else array.T
+        self.array = (array if self.home else array.view()) if reverse_axes else array.T
         self.mins = (0,) * array.ndim
         self._name = name if type(name) is str else _checked_name(name)
-        self._host_dirty = True
 
     def _create(
         self, type: Type, sizes: Sequence[int], storage_order: Sequence[int] | None = None, name: str = ""
     ) -> None:
         self.dtype = value_type(type)
         self._name = _checked_name(name)
-        self._host_dirty = False
         extents = integers(sizes, "sizes")
         self.mins = (0,) * len(extents)
         if storage_order is None:
@@ -164,29 +174,14 @@ class Buffer(BufferShape):
         if all(dim.stride for dim in dims):  # A broadcast has no order worth keeping.
             order.sort(key=lambda d: abs(dims[d].stride))
         self.array = _zeros(self.dtype, [dim.extent for dim in dims], order)
-        self._host_dirty = self._device_dirty = False
+        self.home, self.is_foreign = None, False
 
     def deallocate(self) -> None:
         """Let go of the storage and keep the shape. Other views of it stay valid."""
         dims = self._dims()
         self.array = None
         self._set_dims(dims)
-        self._host_dirty = False
-
-    def _storage(self) -> Array:
-        if self.array is None:
-            self._require_defined()
-            raise HalideError(f"There is no storage behind {self._label()}.", "call allocate() on it first.")
-        return self.array
-
-    def _for_writing(self) -> Array:
-        array = self._storage()
-        if not array.flags.writeable:
-            raise BufferValueError(
-                f"Cannot write to {self._label()}: its memory is read-only.", "write to a copy() of it."
-            )
-        self._host_dirty = True
-        return array
+        self.home, self.is_foreign = None, False
 
     def copy(self) -> Buffer:
         """A dense copy with the same coordinates and storage order."""
@@ -262,30 +257,25 @@ class Buffer(BufferShape):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         array = self._storage()
         if dtype is None or array.dtype == dtype:
-            return array.copy() if copy else array.view()
+            return array.copy() if copy else self._lent()
         if copy is False:
             raise BufferValueError(f"Cannot view a {self.dtype} Buffer as {np.dtype(dtype)} without a copy.")
         converted: Array = np.asarray(decode(self.dtype, array)).astype(dtype)
         return converted
 
     def __buffer__(self, flags: int, /) -> memoryview:
-        return self._storage().data
+        return self._lent().data
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
-        return self._storage().__array_interface__
+        # Whoever takes this holds the Buffer, and not the view, so there is no telling when it is done.
+        view, home = self._lent(), self._residence()
+        home.is_foreign |= view.flags.writeable
+        return view.__array_interface__
 
     def tobytes(self) -> bytes:
         """The elements, with the first dimension varying fastest."""
         return self._storage().tobytes()
-
-    def __dlpack__(self, **options: Any) -> Any:
-        if self.dtype is ir_types.BF16:
-            raise BufferError("A bfloat16 Buffer cannot be exported through DLPack. Cast it to float32.")
-        return self._storage().__dlpack__(**options)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return self._storage().__dlpack_device__()
 
     def to_pil(self) -> Any:
         """A Pillow image of a gray, planar or interleaved Buffer."""
@@ -316,7 +306,7 @@ class Buffer(BufferShape):
     def __getstate__(self) -> tuple[None, dict[str, Any]]:
         # Pipelines must see a copy as another buffer.
         state = {slot: getattr(self, slot) for slot in BufferShape.__slots__ if hasattr(self, slot)}
-        return None, state | {"parameter": None}
+        return None, state | {"parameter": None, "home": None}
 
     def __copy__(self) -> Buffer:
         return self._alias()
@@ -326,60 +316,6 @@ class Buffer(BufferShape):
             return "<undefined transpiler.Buffer>"
         shape = ",".join(f"[{dim.min},{dim.extent},{dim.stride}]" for dim in self._dims())
         return f"<transpiler.Buffer of type {self.dtype} shape:[{shape}]>"
-
-    # Pipelines run on the host's memory, so the flags are only recorded and transfers have nothing to do.
-
-    def host_dirty(self) -> bool:
-        """Whether the host's copy is marked as changed."""
-        return self._host_dirty
-
-    def set_host_dirty(self, dirty: bool = True) -> None:
-        """Mark the host's copy as changed, or not."""
-        self._host_dirty = bool(dirty)
-
-    def device_dirty(self) -> bool:
-        """Whether a device's copy is marked as changed."""
-        return self._device_dirty
-
-    def set_device_dirty(self, dirty: bool = True) -> None:
-        """Mark a device's copy as changed, or not."""
-        self._device_dirty = bool(dirty)
-
-    def has_device_allocation(self) -> bool:
-        """Always False: the data lives on the host."""
-        return False
-
-    def copy_to_host(self) -> int:
-        """Clear the device's dirty flag and return 0: the data is on the host already."""
-        self._device_dirty = False
-        return 0
-
-    def copy_to_device(
-        self, device_api: DeviceAPI | Target | None = None, target: Target | None = None
-    ) -> int:
-        """Return 0: pipelines read the host's copy."""
-        return 0
-
-    def device_malloc(
-        self, device_api: DeviceAPI | Target | None = None, target: Target | None = None
-    ) -> int:
-        """Return 0: no device memory is needed."""
-        return 0
-
-    def device_sync(self) -> int:
-        """Return 0: nothing is ever pending."""
-        return 0
-
-    def device_free(self) -> int:
-        """Return 0: there is no device memory."""
-        return 0
-
-    def device_detach_native(self) -> int:
-        """Return 0: there is no device handle."""
-        return 0
-
-    def device_deallocate(self) -> None:
-        """Do nothing: there is no device memory."""
 
 
 def _zeros(dtype: DType, extents: Sequence[int], order: Sequence[int]) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -21,7 +22,9 @@ from .buffer_storage import (
     integer,
     integers,
 )
+from .residence import Residence
 
+_making_residence = threading.Lock()
 # The type of `Buffer()`, which no value can have.
 UNDEFINED = dtype("handle", 0)
 
@@ -63,15 +66,15 @@ class BufferDimension:
 class BufferShape(Exporter):
     """The half of `Buffer` that never reads an element."""
 
-    __slots__ = ("_device_dirty", "_host_dirty", "_layout", "_name", "array", "dtype", "mins", "parameter")
+    __slots__ = ("_layout", "_name", "array", "dtype", "home", "is_foreign", "mins", "parameter")
 
     array: Array | None  # Axes are the dimensions reversed. None when there is no storage.
     mins: tuple[int, ...]
     dtype: DType
     parameter: Any  # How pipelines refer to this buffer, once one does.
     _name: str
-    _host_dirty: bool
-    _device_dirty: bool
+    home: Residence | None  # None until anything else shares the memory, or a flag is set.
+    is_foreign: bool  # Whether the memory came from the user.
     _layout: tuple[tuple[int, int], ...]  # Extents and strides; only valid while `array` is None.
 
     @classmethod
@@ -83,8 +86,14 @@ class BufferShape(Exporter):
         self.mins = mins
         self._name = name
         self.parameter = None
-        self._host_dirty = self._device_dirty = False
+        self.home, self.is_foreign = None, False
         return self
+
+    def _residence(self) -> Residence:
+        if self.home is None:
+            with _making_residence:
+                self.home = self.home or Residence(self.array, self.dtype, self.is_foreign)
+        return self.home
 
     def defined(self) -> bool:
         """False only for `Buffer()`."""
@@ -138,7 +147,7 @@ class BufferShape(Exporter):
 
     def _alias(self) -> Self:
         result = self.wrap(self.array, self.dtype, self.mins)
-        result._host_dirty, result._device_dirty = self._host_dirty, self._device_dirty
+        result.home = self._residence()
         if self.array is None:
             result._layout = self._layout
         return result

@@ -19,6 +19,7 @@ from .types import FROM_NUMPY, numpy_dtype
 Array = np.ndarray[Any, np.dtype[Any]]
 
 INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
+DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
 _ALIGNMENT = 64
 # Up to here, aligning costs more time than it saves.
 _SMALL_BYTES = 4096
@@ -88,6 +89,16 @@ def allocate_array(dtype: DType, extents: Iterable[SupportsIndex], zeroed: bool 
             f"Cannot allocate {size} bytes for a {dtype} Buffer with extents {list(sizes)}: {error}",
             "check the sizes, or process the data in pieces.",
         ) from None
+
+
+def is_on_cuda(obj: Any) -> bool:
+    """Whether it is another library's array in a GPU's memory."""
+    if type(obj) is np.ndarray or not hasattr(obj, "__dlpack_device__") or hasattr(obj, "home"):
+        return False
+    try:
+        return obj.__dlpack_device__()[0] in (DLPACK_CUDA, _DLPACK_MANAGED)
+    except (BufferError, RuntimeError, TypeError, ValueError):
+        return False  # It is then refused as any other array would be.
 
 
 def foreign_array(obj: Any) -> Array:

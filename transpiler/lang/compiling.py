@@ -17,7 +17,13 @@ from ..native.jit import JitPipeline
 from ..program.fingerprint import Fingerprint
 from ..program.parameter import ScalarParameter
 from ..program.pipeline import Program
-from ..target import Target, TargetArch, get_jit_target_from_environment, get_target_from_environment
+from ..target import (
+    Target,
+    TargetArch,
+    TargetFeature,
+    get_jit_target_from_environment,
+    get_target_from_environment,
+)
 from .array_function import ArrayFunction
 from .buffer import Buffer
 from .late import late
@@ -41,12 +47,17 @@ def _target(target: Target | str | None, default: Function[[], Target]) -> Targe
     target = Target(target) if isinstance(target, str) else target
     if target is not None and not isinstance(target, Target):
         raise HalideError(f"Expected a Target, but got {target!r:.80}.", "check the order of the arguments.")
-    target = default() if target is None or target.arch is TargetArch.ArchUnknown else target
-    if target.has_gpu_feature():
-        raise HalideError(
-            f"The target {target} names a GPU, and only CPUs are supported.", "drop that feature."
-        )
-    return target
+    return default() if target is None or target.arch is TargetArch.ArchUnknown else target
+
+
+def host_supports_target_device(target: Target) -> bool:
+    """Whether the JIT can open the device that the target names, if it names any."""
+    if _target(target, get_jit_target_from_environment).has_feature(TargetFeature.HVX):
+        return False
+    try:
+        return not target.has_gpu_feature() or bool(late("native.gpu").device_of(target))
+    except HalideError:
+        return False
 
 
 class Compiling(Showing):
@@ -76,8 +87,8 @@ class Compiling(Showing):
         name = "" if target is None else str(target)
         runner = self._runners.get(name)
         if runner is None or not runner.pipeline.is_current():
-            chosen = runner.pipeline.target if runner else _target(target, get_jit_target_from_environment)
-            runner = self._runners[name] = Runner(JitPipeline(self._frozen_program(), None, chosen))
+            chosen = runner.pipeline.wanted if runner else _target(target, get_jit_target_from_environment)
+            runner = self._runners[name] = Runner.of(JitPipeline(self._frozen_program(), None, chosen))
         return runner
 
     def compile_jit(self, target: Target | None = None) -> None:

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from typing import Any, Self, SupportsIndex
 
 from ..errors import HalideError, user_location
+from ..ir import op
 from ..ir.node import Node
 from ..program import revision
+from ..program.devices import with_only
 from ..program.directives import StageEditor, require_invariant
 from ..program.function import Definition, Function
 from ..program.names import name_or_new
@@ -16,6 +18,7 @@ from ..program.parameter import MAX_DIMENSIONS
 from ..program.pipeline import Program
 from ..program.schedule import DimensionSchedule, FunctionSchedule, Level, MemoryType, Placed
 from ..program.wrappers import Source, clone_in, wrap_in
+from ..target import DeviceAPI, Target, get_jit_target_from_environment
 from .buffer import Buffer
 from .calls import FuncRef, assign, is_tuple
 from .compiling import Compiling
@@ -260,18 +263,40 @@ class Func(Indexed, Scheduling, Compiling):
         return self.hoist_storage(LoopLevel.root())
 
     def store_in(self, memory_type: MemoryType) -> Self:
-        """Keeps the storage on the heap, on the stack or in registers."""
-        if member(MemoryType, memory_type) not in (
-            MemoryType.Auto,
-            MemoryType.Heap,
-            MemoryType.Stack,
-            MemoryType.Register,
+        """Keeps the storage on the heap, on the stack, in registers, or in a GPU block's shared memory."""
+        if member(MemoryType, memory_type) in (
+            MemoryType.GPUTexture,
+            MemoryType.LockedCache,
+            MemoryType.VTCM,
         ):
             raise HalideError(
-                f"store_in: a CPU has no {memory_type} for {self.name()}.", "use Heap, Stack or Register."
+                f"store_in: {memory_type} is not supported for {self.name()}.",
+                "use Heap, Stack, Register or GPUShared.",
             )
         self._schedule().memory = memory_type
         return self
+
+    def _copying(self, directive: str) -> Self:
+        function = self._declared(directive)
+        values = function.stages[0].values if len(function.stages) == 1 else ()
+        if not values or any(v.op != op.CALL or v.args != tuple(function.args) for v in values):
+            raise HalideError(
+                f"{directive}: {self.name()} is not a plain copy of another Func or of an input.",
+                f"call it on a wrapper, as in f.in_().{directive}().",
+            )
+        return self.compute_root() if self._schedule().compute.level.is_inline else self
+
+    def copy_to_device(self, device_api: DeviceAPI = DeviceAPI.Default_GPU) -> Self:
+        """Has a wrapper keep its copy of the values on the GPU."""
+        loops = self._copying("copy_to_device").args()[:3]
+        if not loops:
+            return self.gpu_single_thread(device_api)
+        sizes = ((256,), (32, 8), (32, 8, 1))[len(loops) - 1]
+        return self.gpu_tile(*loops, *(Var(f"{loop.name()}i") for loop in loops), *sizes, device_api)
+
+    def copy_to_host(self) -> Self:
+        """Has a wrapper keep its copy of the values on the host."""
+        return self._copying("copy_to_host")
 
     def _position(self, var: AnyVar, user: str) -> int:
         args, variable = self._declared(user).args, loop_variable(var)
@@ -446,7 +471,18 @@ def lambda_func(*args: Any) -> Func:
 
 def evaluate(expr: Any) -> Any:
     """The Python value of an expression, or of a tuple of them, that has no Vars."""
+    return _evaluated(expr, with_only(get_jit_target_from_environment(), None))
+
+
+def evaluate_may_gpu(expr: Any) -> Any:
+    """As `evaluate`, but on the GPU if the JIT's target has one."""
+    return _evaluated(expr, get_jit_target_from_environment())
+
+
+def _evaluated(expr: Any, target: Target) -> Any:
     func = Func("evaluated")
     func[()] = expr
-    values = tuple(result[()] for result in as_list(func.realize()))
+    if target.has_gpu_feature():
+        func.gpu_single_thread()
+    values = tuple(result[()] for result in as_list(func.realize(target=target)))
     return values if is_tuple(expr) else values[0]

@@ -15,9 +15,10 @@ from ..emit.text import is_taken_at_file_scope
 from ..errors import HalideError
 from ..files import file_name, write_all
 from ..ir.node import sweep
+from ..program.devices import gpu_api
 from ..program.parameter import Parameter
 from ..program.pipeline import Program
-from ..target import Target, TargetArch, TargetFeature, TargetOS
+from ..target import DeviceAPI, Target, TargetArch, TargetFeature, TargetOS
 from .buffer import Buffer
 from .late import late
 from .results import AutoSchedulerResults
@@ -43,6 +44,7 @@ _ENDINGS = {
     **{"bitcode": ".bc", "llvm_assembly": ".ll", "stmt": ".stmt", "stmt_html": ".stmt.html"},
     **{"conceptual_stmt": ".conceptual.stmt", "conceptual_stmt_html": ".conceptual.stmt.html"},
     **{"python_extension": ".py.cpp", "registration": ".registration.cpp", "schedule": ".schedule.py"},
+    "device_code": ".cu",
 }
 NO_SCHEDULE = "# No autoscheduler was run on this pipeline.\n"
 _SHARED_FEATURES = (TargetFeature.UserContext, TargetFeature.Debug, TargetFeature.SoftFloatABI)
@@ -74,6 +76,8 @@ def output_kind(name: str) -> str:
 
 def ending(kind: str, target: Target) -> str:
     on_windows = {"object": ".obj", "static_library": ".lib"} if target.os is TargetOS.Windows else {}
+    if kind == "device_code" and gpu_api(target) is DeviceAPI.OpenCL:
+        return ".cl"
     return on_windows.get(kind) or _ENDINGS[kind]
 
 

@@ -35,6 +35,8 @@ from ..program.parameter import BufferParameter, Parameter, ScalarParameter
 from ..program.pipeline import Program
 from ..target import Target, get_jit_target_from_environment
 from .buffer import Buffer, allocate_array, checked_array
+from .buffer_storage import is_on_cuda
+from .late import late
 
 _MOST_PLANS = 256
 _INT = {int}
@@ -71,11 +73,11 @@ def _as_buffer(parameter: BufferParameter, value: Any) -> Buffer:
         raise HalideError(
             f"The buffer for {parameter.name} cannot be used. {error.message}", error.fix
         ) from None
-    return Buffer.wrap(array, dtype, value.mins if isinstance(value, Buffer) else (0,) * array.ndim)
+    return value._alias() if isinstance(value, Buffer) else Buffer.wrap(array, dtype, (0,) * array.ndim)
 
 
 def _checked_strides(parameter: BufferParameter, buffer: Buffer, is_output: bool) -> list[int]:
-    array, what = buffer._storage(), f"{'Output' if is_output else 'Input'} {parameter.name}"
+    array, what = buffer._shaped(), f"{'Output' if is_output else 'Input'} {parameter.name}"
     if buffer.dtype is not parameter.dtype and (buffer.dtype, parameter.dtype) != (U16, BF16):
         raise HalideError(
             f"{what} has type {parameter.dtype}, but the buffer given has type {buffer.dtype}.",
@@ -96,7 +98,7 @@ def _checked_strides(parameter: BufferParameter, buffer: Buffer, is_output: bool
     return strides
 
 
-def _copy_with_strides(array: Array) -> Array:
+def copy_with_strides(array: Array) -> Array:
     """The address keeps its alignment too, which the pipeline may have been promised."""
     reaches = [stride * (extent - 1) for stride, extent in zip(array.strides, array.shape, strict=True)]
     before, page = -sum(reach for reach in reaches if reach < 0), 4096
@@ -122,6 +124,11 @@ class Runner:
         self._plans: dict[tuple[Any, ...], _Plan] = {}
         self._latest: Any = None, None  # Comparing with the last key is quicker than hashing.
 
+    @staticmethod
+    def of(pipeline: JitPipeline) -> Runner:
+        runner: Runner = (late("lang.gpu_running").GpuRunner if pipeline.uses_gpu else Runner)(pipeline)
+        return runner
+
     def packed(self, values: Sequence[Any]) -> bytes:
         if self._packs_safely:
             try:
@@ -146,6 +153,8 @@ class Runner:
             elif type(buffer) is Buffer and (array := buffer.array) is not None:
                 arrays.append(array)
                 key += array.shape, array.strides, buffer.dtype, buffer.mins
+                if buffer.home is not None and buffer.home.mirror:
+                    (buffer._for_writing if len(arrays) > len(self.images) else buffer._storage)()
             else:
                 self.run(self._as_buffers(buffers), scalars)
                 return None
@@ -157,8 +166,7 @@ class Runner:
         variant, dimensions, pointer = plan
         for position in self._output_positions:
             if not arrays[position].flags.writeable:
-                name = self.pipeline.buffers[position].name
-                raise HalideError(f"The array for output {name} is read-only.", "pass a copy of it.")
+                self._require_writable(arrays)
         hosts = []
         for array in arrays:
             hosts.append(pointer(array))
@@ -167,6 +175,12 @@ class Runner:
             return None
         return plan
 
+    def _require_writable(self, arrays: Sequence[Array]) -> None:
+        for position in self._output_positions:
+            if not arrays[position].flags.writeable:
+                name = self.pipeline.buffers[position].name
+                raise HalideError(f"The array for output {name} is read-only.", "pass a copy of it.")
+
     def _as_buffers(self, buffers: Sequence[Any]) -> list[Buffer]:
         return [_as_buffer(*pair) for pair in zip(self.pipeline.buffers, buffers, strict=True)]
 
@@ -174,9 +188,9 @@ class Runner:
         buffers, fixed, dimensions = self._as_buffers(given), [], b""
         for position, (parameter, buffer) in enumerate(zip(self.pipeline.buffers, buffers, strict=True)):
             strides = _checked_strides(parameter, buffer, position in self._output_positions)
-            dimensions += pack_dimensions(buffer.mins, buffer._storage().shape[::-1], strides)
+            dimensions += pack_dimensions(buffer.mins, buffer._shaped().shape[::-1], strides)
             fixed.append(tuple(map(fixed_stride, strides)))
-        is_dense = all(array.flags.c_contiguous and array.size for array in map(Buffer._storage, buffers))
+        is_dense = all(array.flags.c_contiguous and array.size for array in map(Buffer._shaped, buffers))
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
         plan = self.pipeline.variant(tuple(fixed)), dimensions, ffi.from_buffer if is_dense else _pointer
@@ -193,24 +207,28 @@ class Runner:
         if status != ErrorCode.constraint_violated or not shared:
             raise self.pipeline.error(variant, status)
         for i in shared:
-            buffers[i].array = _copy_with_strides(arrays[i])
+            buffers[i] = Buffer.wrap(copy_with_strides(arrays[i]), buffers[i].dtype, buffers[i].mins)
         self.run(buffers, scalars)
         for i in shared:
             arrays[i][...] = buffers[i].array
 
+    def _for_query(self, array: Array | None) -> Any:
+        return ffi.NULL if array is None else _pointer(array)
+
     def query(self, buffers: Sequence[Any | Box], scalars: bytes) -> list[Box]:
         """The box that each buffer must cover. Those that are asked about are given as a first guess."""
-        hosts, fixed, dimensions = [], [], b""
+        hosts, kept, fixed, dimensions = [], [], [], b""
         for parameter, value in zip(self.pipeline.buffers, buffers, strict=True):
             if isinstance(value, list):
                 mins, extents = [least for least, _ in value], [extent for _, extent in value]
                 strides = [int(d == 0) for d in range(len(value))]
-                hosts.append(ffi.NULL)
+                hosts.append(self._for_query(None))
             else:
-                buffer = _as_buffer(parameter, value)
+                buffer = _as_buffer(parameter, Buffer(value) if is_on_cuda(value) else value)
+                kept.append(buffer)
                 mins, extents = list(buffer.mins), list(buffer._storage().shape[::-1])
                 strides = _checked_strides(parameter, buffer, is_output=False)
-                hosts.append(_pointer(buffer._storage()))
+                hosts.append(self._for_query(buffer._storage()))
             dimensions += pack_dimensions(mins, extents, strides)
             fixed.append(tuple(map(fixed_stride, strides)))
         variant, packed = self.pipeline.variant(tuple(fixed)), ffi.new("char[]", dimensions + scalars)
@@ -250,6 +268,8 @@ class Repeat:
             held, hosts, result = what.array, self._hosts, None
             if held is not self._output() or held is None or what.mins is not self._mins:
                 return NotImplemented
+            if what.home is not None and what.home.mirror:
+                return NotImplemented
         elif type(what) is list and _INT.issuperset(map(type, what)) and what == self._sizes:
             held = allocate_array(self._dtype, what)
             hosts, result = (
@@ -261,6 +281,8 @@ class Repeat:
         for image, expected, mins in self._inputs:
             buffer, array = image.buffer, expected()
             if buffer is None or array is None or buffer.array is not array or buffer.mins is not mins:
+                return NotImplemented
+            if buffer.home is not None and buffer.home.mirror:
                 return NotImplemented
             held = held, array
         if self._revision != revision.current:
@@ -277,7 +299,7 @@ class Callable:
     """A compiled pipeline. Call it with its arguments and then its outputs, by position or by name."""
 
     def __init__(self, pipeline: JitPipeline, listed: int) -> None:
-        self._runner = Runner(pipeline)
+        self._runner = Runner.of(pipeline)
         self._parameters = [*pipeline.inputs[:listed], *pipeline.outputs]
         self._literals = [p for p in pipeline.inputs[listed:] if isinstance(p, BufferParameter)]
         self._scalar_positions = [i for i, p in enumerate(self._parameters) if isinstance(p, ScalarParameter)]

@@ -58,6 +58,7 @@ _ENUMS: dict[str, type[enum.Enum]] = {
         *(
             stmt.LoopKind,
             stmt.Partition,
+            stmt.GpuLevel,
             schedule.TailStrategy,
             schedule.MemoryType,
             schedule.LoopAlignStrategy,

@@ -23,6 +23,7 @@ from ..program.schedule import (
     TailStrategy,
 )
 from .expr import ExprLike, as_condition, integer
+from .gpu_directives import GpuDirectives
 from .params import ImageParam
 from .recording import records
 from .spelling import also_named, in_order, member, pairs, spread
@@ -85,14 +86,11 @@ def _stage_directives(stage: Scheduling) -> list[str]:
 @records(
     "split fuse rename reorder tile serial parallel vectorize unroll partition never_partition "
     "always_partition never_partition_all always_partition_all atomic allow_race_conditions prefetch "
-    "compute_with hexagon",
+    "compute_with hexagon gpu gpu_blocks gpu_threads gpu_lanes gpu_single_thread gpu_tile",
     _stage_directives,
 )
-class Scheduling:
+class Scheduling(GpuDirectives):
     """What a Func, for its first stage, and a Stage have in common. Each directive returns the object."""
-
-    def _editor(self) -> StageEditor:
-        raise NotImplementedError
 
     def split(
         self,

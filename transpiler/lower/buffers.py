@@ -135,8 +135,9 @@ class BufferArgument:
     def _field(self, text: str) -> Node:
         return build.intrinsic("{}->" + text, I32, self.descriptor)
 
-    def has_no_host(self) -> Node:
-        return build.intrinsic("!{}->host", BOOL, self.descriptor)
+    def lacks(self, memory: str) -> Node:
+        """`memory` is host or device."""
+        return build.intrinsic("!{}->" + memory, BOOL, self.descriptor)
 
     def validate(self) -> Body:
         """Checks that the description can be read at all."""

@@ -32,7 +32,7 @@ from ..target import TargetFeature
 from .arguments import Arguments
 from .buffers import BufferArgument, is_empty
 from .effects import printable
-from .graph import Producer, Source
+from .graph import Producer, Source, StageBody
 from .inline import Inliner
 from .memory import MOST_BYTES, SCRATCH, estimate
 from .nest import Nest
@@ -201,7 +201,8 @@ def entry_statements(nest: Nest, arguments: Arguments, required: dict[Source, Re
             for buffer in described
             for s in buffer.answer_query(wanted.get(buffer) or _briefly(required.get(buffer, []), spell))
         ]
-        is_query = build.any_of(buffer.has_no_host() for buffer in described)
+        memories = ("host", "device") if arguments.platform.gpu else ("host",)
+        is_query = build.any_of(build.all_of(map(buffer.lacks, memories)) for buffer in described)
         if not arguments.platform.is_jit:
             is_query = build.binary(op.AND, is_query, build.logical_not(ASKS_FOR_SIZE))
         query = [
@@ -228,6 +229,22 @@ def entry_statements(nest: Nest, arguments: Arguments, required: dict[Source, Re
         *regions.checks,
         *checks,
     ]
+
+
+def overwritten(producers: list[Producer]) -> set[BufferArgument]:
+    """The outputs whose old values do not matter, as they would where a definition is `undef`."""
+
+    def fills(body: StageBody, element: int) -> bool:
+        return body.stage == 0 and any(
+            w.element == element and w.condition is build.TRUE for w in body.writes
+        )
+
+    return {
+        buffer
+        for producer in producers
+        for element, buffer in enumerate(producer.buffers)
+        if producer.stages and all(fills(body, element) for body in producer.stages[0].variants())
+    }
 
 
 def check_requirements(program: Program, inliner: Inliner) -> Body:

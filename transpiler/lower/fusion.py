@@ -5,7 +5,6 @@ from __future__ import annotations
 import graphlib
 
 from ..errors import HalideError
-from ..ir.stmt import LoopKind
 from ..program.schedule import Fusion
 from .graph import Producer
 from .nest import level_scope
@@ -26,10 +25,10 @@ def _refuse(instance: Instance, fusion: Fusion, why: str) -> HalideError:
     )
 
 
-def _outer_loops(instance: Instance, count: int) -> list[tuple[str, LoopKind]]:
+def _outer_loops(instance: Instance, count: int) -> list[tuple[str, str]]:
     """A loop that a directive split off has a made-up name, so it goes by that of the loop it came from."""
     loops = [loop.source for loop in instance.plan.loops[:count]]
-    return [(loop.variable.owner or loop.variable.name, loop.kind) for loop in loops]
+    return [(loop.variable.owner or loop.variable.name, loop.kind_name) for loop in loops]
 
 
 def _partner(instance: Instance, fusion: Fusion, scope: Scope) -> tuple[Instance, int]:
@@ -39,6 +38,8 @@ def _partner(instance: Instance, fusion: Fusion, scope: Scope) -> tuple[Instance
                 raise _refuse(instance, fusion, "a specialized stage cannot share loops.")
             if _outer_loops(instance, level.entered) != _outer_loops(other, level.entered):
                 raise _refuse(instance, fusion, "their outer loops differ.")
+            if any(i.scopes[0].gpu_level for i in (instance, other)):
+                raise _refuse(instance, fusion, "a stage on a single GPU thread cannot share loops.")
             if other.realization is instance.realization:
                 raise _refuse(instance, fusion, "stages of one Func depend on each other.")
             return other, level.entered

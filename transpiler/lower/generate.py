@@ -15,6 +15,7 @@ from ..ir.stmt import (
     LoopKind,
     Offload,
     check,
+    on_one_thread,
     rewrite,
     when,
 )
@@ -29,6 +30,7 @@ from .captions import Captions
 from .externs import call_extern
 from .fusion import Group, productions
 from .graph import Source, StageBody
+from .kernels import spread_of
 from .layout import Layout
 from .logging import log_production
 from .loops import PlannedLoop
@@ -101,7 +103,8 @@ class Generator:
                 before += trace("Produce", realization.producer, realization.region)
             before += self._logged(together) if self._platform.logs and scope is self._nest.root else []
             production = self._production(together, groups)
-            before += self._profiler.around(together[0], production) if self._profiler else production
+            profiler = None if scope.is_on_gpu else self._profiler
+            before += profiler.around(together[0], production) if profiler else production
             for realization in together:
                 before += trace("End produce", realization.producer, realization.region)
                 before += written_to_file(realization)
@@ -158,6 +161,10 @@ class Generator:
         elif stage.writes or stage.effects:
             instance = instances[stage]
             loops = self._scope(instance.scopes[0], self._loops(instance, 0))
+            if definition.schedule.single_thread:
+                loops = [
+                    on_one_thread(loops, instance.realization.producer.name, definition.schedule.device_at)
+                ]
             body = [self._caption([instance]), *self._placed(instance.scopes[0], loops)]
         else:
             body = []
@@ -255,6 +262,7 @@ class Generator:
             guarded=loop.guarded,
             partition=source.partition,
             location=source.location,
+            spread=spread_of(instance, loop),
         )
 
     def _suits_vectors(self, instance: Instance, loop: PlannedLoop) -> bool:
@@ -266,6 +274,8 @@ class Generator:
             if not candidate.source.axis.digits and candidate.source.kind is not LoopKind.UNROLLED
         ]
         if not self._has_vectors or not pure or loop is not pure[-1] or loop.source.location:
+            return False
+        if instance.innermost.is_on_gpu:
             return False
         if instance.body is None or find((x for write in instance.body.writes for x in write.site), op.CALL):
             return False
@@ -359,6 +369,10 @@ class Generator:
             width=parts[0].width,
             independent=independent,
             guarded=True,
+            location=parts[0].location,
+            spread=max(
+                (part.spread for part in parts if part.spread), key=lambda s: s.axis or 0, default=None
+            ),
         )
         return [*body, fused, *closing]
 

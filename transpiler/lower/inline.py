@@ -63,10 +63,16 @@ def _refuse_loop_directives(function: Function) -> None:
                 fix,
                 placed.location,
             )
+        if branch.schedule.single_thread:
+            raise HalideError(
+                f"Func {function.name} is computed inline, so it has no stage to run on a GPU.",
+                fix,
+                branch.schedule.device_at,
+            )
         for loop in branch.schedule.loops:
             if loop.kind is not LoopKind.SERIAL:
                 raise HalideError(
-                    f"Func {function.name} is computed inline, so it has no loop to be {loop.kind.value}.",
+                    f"Func {function.name} is computed inline, so it has no loop to be {loop.kind_name}.",
                     fix,
                     loop.location,
                 )
@@ -257,7 +263,7 @@ class Inliner:
                 self._early[call] = variable = Variable(f"{buffer.name}_value", call.type)
                 if buffer.embedded is None:
                     self.early_reads += check(
-                        build.logical_not(buffer.has_no_host()),
+                        build.logical_not(buffer.lacks("host")),
                         ErrorCode.generic_error,
                         f"The bounds depend on the values in {buffer.name}, so it must have memory.",
                     )

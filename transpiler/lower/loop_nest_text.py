@@ -57,7 +57,9 @@ def loop_nest_text(nest: Nest) -> str:
                 yield from loops(instances, shared, entered + 1)
                 return
             bounds = f" in [{lo.value}, {hi.value}]" if lo.is_const and hi.is_const else ""
-            yield f"{loop.source.kind.value} {'fused.' * (len(instances) > 1)}{loop.source.label}{bounds}:"
+            if loop.source.gpu_level and first.body:
+                bounds += f"<{first.body.definition.schedule.device.name}>"
+            yield f"{loop.source.kind_name} {'fused.' * (len(instances) > 1)}{loop.source.label}{bounds}:"
             yield from indented(loops(instances, shared, entered + 1))
 
     return "".join(line + "\n" for line in inside(nest.root, iter(())))

@@ -17,6 +17,8 @@ from ..program.schedule import Axis, Fuse, Loop, Split, TailStrategy
 from .graph import StageBody
 from .memory import saturating_product
 
+_FIXED = (LoopKind.VECTORIZED, LoopKind.UNROLLED)
+
 
 class Surroundings(Protocol):
     observed: bool  # traces or prints show the order of evaluation, so it must be the schedule's own
@@ -51,16 +53,21 @@ class LoopPlan:
     """`is_level` says whether something else is attached to a loop, which must then stay as it is."""
 
     def __init__(
-        self, body: StageBody, box: Box, around: Surroundings, is_level: Callable[[Loop], bool]
+        self,
+        body: StageBody,
+        box: Box,
+        around: Surroundings,
+        is_level: Callable[[Loop], bool],
+        is_on_gpu: bool,
     ) -> None:
         schedule = body.definition.schedule
-        self.body, self._around = body, around
+        self.body, self._around, self._is_on_gpu = body, around, is_on_gpu
         self._steps = list(schedule.transforms)
         self._order = schedule.loops[::-1]
         self._merged: dict[Axis, tuple[int, bool]] = {}
         self._roots = {body.variables[v]: axis for v, axis in schedule.roots.items()}
         self._keep_one_vector_loop()
-        if not around.observed:
+        if not around.observed and not is_on_gpu:
             self._merge_vector_split(is_level)
         self._ranges: dict[Axis, Interval] = {axis: box[v] for v, axis in self._roots.items()}
         self._shifted: set[Split] = set()
@@ -151,10 +158,11 @@ class LoopPlan:
             return False
         if self._around.observed:
             return True
+        if self._is_on_gpu:  # A thread past the end costs nothing, but a whole vector is worth keeping.
+            return any(loop.axis is split.inner and loop.kind in _FIXED for loop in self._order)
         # Repeating work pays only where it keeps a vector, an unrolled loop or a small tile whole.
-        fixed = (LoopKind.VECTORIZED, LoopKind.UNROLLED)
         whole = any(
-            loop.kind in fixed and set(loop.axis.roots) & set(split.old.roots) for loop in self._order
+            loop.kind in _FIXED and set(loop.axis.roots) & set(split.old.roots) for loop in self._order
         )
         return whole or (has_levels and factor.hi <= 8)
 
@@ -219,7 +227,8 @@ class LoopPlan:
             return
         margin = slack(condition)
         limits = None if margin is None else solve(margin, loop.variable)
-        if limits is None:
+        # A GPU's thread keeps to its coordinate, which it would not if the loop's start moved.
+        if limits is None or (loop.source.gpu_level and limits[0] is not None):
             loop.conditions.append(condition)
             return
         loop.guarded |= restricts_loads

@@ -78,6 +78,8 @@ class MemoryPlan:
         bases: dict[int, Variable] = {}
         last_use = _last_uses(body) if any(isinstance(stmt, Allocate) for stmt in body) else {}
         for position, stmt in enumerate(body):
+            if isinstance(stmt, Allocate) and not self._takes(stmt):
+                continue
             if isinstance(stmt, Allocate):
                 count = reduce(saturating_product, stmt.extents, index.ONE)
                 if self._fits_stack(stmt, count):
@@ -120,6 +122,9 @@ class MemoryPlan:
     def _note(self, allocation: Allocate, size: Node, in_parallel: bool) -> None:
         if isinstance(layout := allocation.pointer.source, Layout):
             self.sizes[layout] = saturating_product(size, self._threads) if in_parallel else size
+
+    def _takes(self, allocation: Allocate) -> bool:
+        return True
 
     def _fits_stack(self, allocation: Allocate, count: Node) -> bool:
         if not count.is_const or allocation.placement is Placement.SCRATCH:

@@ -16,6 +16,7 @@ from ..program.function import Function
 from ..program.schedule import AROUND_REDUCTION, OUTERMOST, Fusion, Level, Loop, Placed
 from .graph import Producer, StageBody
 from .inline import Inliner
+from .kernels import check_nesting
 from .loops import LoopPlan
 from .regions import Regions, reads_if
 from .scopes import Instance, Realization, Scope
@@ -208,9 +209,11 @@ class Nest:
             instance = Instance(realization, body, sources={producer: realization})
             realization.instances.append(instance)
             if body is not None:
-                instance.plan = LoopPlan(body, boxes[body], regions, self._is_level(producer, body))
+                is_level, is_on_gpu = self._is_level(producer, body), body.definition.schedule.uses_gpu
+                instance.plan = LoopPlan(body, boxes[body], regions, is_level, is_on_gpu or scope.is_on_gpu)
                 instance.fusion = self._live_fusion(producer, body.definition.schedule.fusion)
             self._add_scopes(instance)
+            check_nesting(instance)
             for source in body.reads if body else producer.sources():
                 if source is not producer:
                     regions.users[source].append(instance)

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 from ..ir.node import Variable
 from ..ir.types import HANDLE, I32, Number
-from ..target import Target, TargetArch, TargetFeature, TargetOS
+from ..program.devices import gpu_api
+from ..target import DeviceAPI, Target, TargetArch, TargetFeature, TargetOS
 
 # The first argument under the feature user_context, which every hook is then given.
 USER_CONTEXT = Variable("user_context", HANDLE)
 # On 32-bit targets. runtime_c/variants/small.c checks it.
 SMALL_COORDINATE_LIMIT = 250_000_000
+GPU_COORDINATE_LIMIT = 1_000_000_000  # runtime_c/gpu/core.c checks it.
 
 
 def hexagon_version(target: Target) -> int:
@@ -33,6 +35,7 @@ class Platform:
     is_jit: bool = False
     is_kernel: bool = False  # it answers to a host, which words its errors
     is_embedded: bool = False  # it is part of a user's file, and exports nothing
+    is_device: bool = False  # it is the code of a GPU's kernels
 
     def _has(self, feature: TargetFeature) -> bool:
         return self.target.has_feature(feature)
@@ -53,6 +56,10 @@ class Platform:
         return self.target.arch is not TargetArch.Hexagon and hvx_bytes(self.target) > 0
 
     @property
+    def gpu(self) -> DeviceAPI | None:
+        return gpu_api(self.target)
+
+    @property
     def dsp(self) -> Target:
         kept = ("HVX", "NoAsserts", "StrictFloat")
         features = [f for f in self.target.implied_features() if f.name.startswith(kept)]
@@ -66,25 +73,24 @@ class Platform:
     @property
     def limits_sizes(self) -> bool:
         """Whether buffers must suit 32-bit code."""
-        return self.is_small or self.has_dsp
+        return self.target.bits == 32 or self.has_dsp
 
     @property
     def is_small(self) -> bool:
         """Whether coordinates are kept in int32 where they fit."""
-        return self.target.bits == 32
+        return self.target.bits == 32 or self.is_device
 
     @property
     def coordinates(self) -> tuple[Number, Number]:
         """The range of a buffer's first and last coordinates."""
-        return (
-            (-SMALL_COORDINATE_LIMIT - 1, SMALL_COORDINATE_LIMIT + 1)
-            if self.limits_sizes
-            else (I32.lo, I32.hi)
-        )
+        limit = SMALL_COORDINATE_LIMIT if self.limits_sizes else GPU_COORDINATE_LIMIT if self.gpu else None
+        return (-limit - 1, limit + 1) if limit else (I32.lo, I32.hi)
 
     @property
     def alignment(self) -> int:
         """Of each array in the working memory: a vector, a cache line, or without either a double."""
+        if self.is_device:
+            return 16
         if self.target.arch is TargetArch.Hexagon or self.has_dsp:
             return 128
         return 8 if self.is_bare and self.is_small else 64

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ..analysis.intervals import Interval
 from ..ir.node import Node
-from ..ir.stmt import Body
+from ..ir.stmt import Body, GpuLevel
 from ..program.schedule import Fusion
 from .buffers import BufferArgument
 from .graph import Producer, Source, StageBody
@@ -33,6 +34,18 @@ class Scope:
     @property
     def loop(self) -> PlannedLoop | None:
         return self.owner.plan.loops[self.entered - 1] if self.owner and self.entered else None
+
+    @property
+    def gpu_level(self) -> GpuLevel | None:
+        """What runs each visit to it, if that is not what runs the scope around it."""
+        if self.loop:
+            return self.loop.source.gpu_level
+        body = self.owner.body if self.owner else None
+        return GpuLevel.THREAD if body and body.definition.schedule.single_thread else None
+
+    @cached_property
+    def is_on_gpu(self) -> bool:
+        return self.gpu_level is not None or (self.parent is not None and self.parent.is_on_gpu)
 
     def outward(self) -> Iterator[Scope]:
         scope: Scope | None = self

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import reduce
 from itertools import pairwise
 
+from ..analysis.prove import steady_extent
 from ..errors import HalideError
 from ..ir import build, index
 from ..ir.node import Node, Variable
@@ -17,11 +18,22 @@ from .regions import Regions
 from .scopes import Realization
 
 _MOST_FIXED_EXTENT = 1100
-_PLACEMENTS = {MemoryType.Auto: Placement.AUTO, MemoryType.Heap: Placement.SCRATCH}
+_PLACEMENTS = {
+    MemoryType.Auto: Placement.AUTO,
+    MemoryType.Heap: Placement.SCRATCH,
+    MemoryType.GPUShared: Placement.SHARED,
+}
 
 
 def _aligned(extent: Node, multiple: Node) -> Node:
     return index.mul(index.div(index.combine(((extent, 1), (multiple, 1)), -1), multiple), multiple)
+
+
+def _steady(lo: Node, hi: Node, most: int | None, regions: Regions) -> Node | None:
+    """A GPU has little memory for each of very many tiles, so a bound that Params decide is worth having."""
+    return steady_extent(
+        regions.unslid(lo), regions.unslid(hi), most, lambda free: not any(v.owner for v in free)
+    )
 
 
 def lay_out(realization: Realization, regions: Regions) -> None:
@@ -36,7 +48,13 @@ def lay_out(realization: Realization, regions: Regions) -> None:
     line = regions.inliner.arguments.platform.alignment
     pads_rows = (
         store is not regions.root and line > 8 and any(body.lane_variables for body in producer.bodies())
-    )
+    ) and not store.is_on_gpu
+    if schedule.memory is MemoryType.GPUShared and not store.is_on_gpu:
+        raise HalideError(
+            f"store_in: {producer.name} is not computed inside a GPU's block, so it has no shared memory.",
+            "compute it at a gpu_blocks loop.",
+            function.location,
+        )
 
     # A dimension's capacity is the most that its extent ever is; the memory is reserved before any loop runs.
     extents: list[Node] = []
@@ -46,6 +64,8 @@ def lay_out(realization: Realization, regions: Regions) -> None:
         capacity = index.maximum(index.extent(*whole[d]), index.ZERO).called(f"{producer.name}_extent{d}")
         if d in realization.folds:
             extent = capacity = realization.folds[d]
+        elif store.is_on_gpu and (steady := _steady(lo, hi, most, regions)):
+            extent = capacity = index.maximum(steady, index.ZERO)
         elif extent.is_const or (most is not None and most <= _MOST_FIXED_EXTENT):
             extent = capacity = extent if extent.is_const else index.number(most or 0)
         elif most is not None:

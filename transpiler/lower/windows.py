@@ -62,7 +62,8 @@ class Windows:
         passed: list[Scope] = []
         for scope in realization.scope.outward():
             loop = scope.loop
-            if scope is realization.declared_store or (loop and loop.source.kind in _CONCURRENT):
+            is_concurrent = scope.gpu_level or (loop and loop.source.kind in _CONCURRENT)
+            if scope is realization.declared_store or is_concurrent:
                 break
             if loop is not None:
                 moving = [d for d, followed in enumerate(follows) if loop.variable in followed]

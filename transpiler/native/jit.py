@@ -9,6 +9,7 @@ import functools
 import json
 import os
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,11 +17,12 @@ from typing import TYPE_CHECKING, TypeVar
 
 from ..deep_stack import with_deep_stack
 from ..emit import runtime
-from ..errors import HalideError
+from ..errors import HalideError, user_location
 from ..ir.node import sweep
 from ..ir.stmt import ErrorCode, Failure
 from ..lower.platform import Platform
 from ..program import revision
+from ..program.devices import gpu_stages, idle_gpu_warning, settled_target, with_only
 from ..program.fingerprint import Fingerprint
 from ..program.parameter import BufferParameter, Parameter
 from ..program.pipeline import Program
@@ -36,7 +38,7 @@ if TYPE_CHECKING:
 Strides = tuple[tuple[int | None, ...], ...]
 _T = TypeVar("_T")
 
-_LANES = "lanes.json"
+_LANES, _KERNELS = "lanes.json", "kernels.txt"
 _CPU_FEATURES = ("SSE", "AVX", "FMA", "F16C", "ARM", "SVE")
 # These show names.
 _TRACES = (
@@ -87,12 +89,18 @@ def _emulator_for(target: Target) -> Emulator | None:
     return None
 
 
-def _runnable(program: Program, target: Target) -> Target:
+def _runnable(fingerprint: Fingerprint, target: Target) -> Target:
     """No DSP is at hand, so a pipeline that offloads any stage is emulated as DSP code throughout."""
-    platform = Platform(target)
-    functions = Fingerprint([program]).functions if platform.has_dsp else ()
+    platform, functions = Platform(target), fingerprint.functions
+    if not any(gpu_stages(functions)) and target.has_gpu_feature():
+        warnings.warn(
+            f"{user_location()}: {idle_gpu_warning(settled_target(functions, target))}", stacklevel=1
+        )
+        target = with_only(target, None)
+    target = settled_target(functions, target)
     branches = (branch for function in functions for stage in function.stages for branch in stage.branches())
-    return platform.dsp if any(branch.schedule.offloaded for branch in branches) else Target(target)
+    offloads = platform.has_dsp and any(branch.schedule.offloaded for branch in branches)
+    return platform.dsp if offloads else Target(target)
 
 
 def from_cache(key: str, build: Callable[[Path], object], read: Callable[[Path], _T]) -> _T:
@@ -136,13 +144,16 @@ class JitPipeline:
     """`inputs` are the listed arguments and then the Buffers that the program reads, or all that it reads."""
 
     def __init__(self, program: Program, listed: Sequence[Parameter] | None, target: Target) -> None:
-        self.program, self.target = program, _runnable(program, target)
-        self.emulator = _emulator_for(self.target)
+        self.program, self.wanted = program, Target(target)
         self._listed = list(listed or ())
         self._lock = threading.RLock()
         _pipelines.add(self)
         sweep()
         self._start_afresh()
+        self.target = _runnable(self._fingerprint, target)
+        self.emulator, self.uses_gpu = _emulator_for(self.target), self.target.has_gpu_feature()
+        if self.emulator and self.uses_gpu:
+            raise HalideError(f"The GPU of {target} cannot be emulated.", "use the host's processor with it.")
         unlisted = [p for p in self._fingerprint.parameters if p not in self._listed]
         if listed is not None:
             unlisted = [p for p in unlisted if isinstance(p, BufferParameter) and p.is_literal]
@@ -240,13 +251,23 @@ class JitPipeline:
             source, isa = source or self._lower(strides), instruction_set(self.target)
             if isinstance(toolchain, Compiler):
                 toolchain.build_library(source.text, isa.flags if isa else (), source.has_vectors, work)
+                for text in source.kernel_texts:
+                    (work / _KERNELS).write_text(text, encoding="utf-8")
             else:
                 (work / "pipeline.c").write_text(source.text, encoding="utf-8")
                 toolchain.build(work, "pipeline.c")
 
         def load(entry: Path) -> Variant:
             if isinstance(toolchain, Compiler):
-                return Variant(process.Library(entry / LIBRARY), strides, self._fingerprint.digest)
+                library = process.Library(entry / LIBRARY)
+                if self.uses_gpu:
+                    from .gpu import device_of
+
+                    device = device_of(self.target)
+                    library.attach_gpu(
+                        device.interface, device.image_of((entry / _KERNELS).read_text("utf-8"))
+                    )
+                return Variant(library, strides, self._fingerprint.digest)
             from .emulator import PROGRAM, Guest
 
             code = Guest(toolchain, entry / PROGRAM, [*self.inputs, *self.outputs])

@@ -6,6 +6,7 @@ import contextlib
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 # cffi's core. The `cffi` package above it adds only a parser of C, which is slow to import.
 import _cffi_backend
 
-from ..emit.runtime import JIT_ATTACH, JIT_ENTRY
+from ..emit.runtime import JIT_ATTACH, JIT_ATTACH_GPU, JIT_ENTRY
 from ..errors import HalideError
 
 _backend: Any = _cffi_backend
@@ -43,7 +44,7 @@ def _write(text: Any) -> None:
 
 
 def _report(text: Any) -> None:
-    last_failure.text = ffi.string(text).decode()
+    last_failure.text = ffi.string(text).decode(errors="replace")
 
 
 _CALLBACKS = [ffi.callback("void(*)(char *)", function) for function in (_write, _report)]
@@ -94,10 +95,13 @@ def _brief_spinning() -> Iterator[None]:
             os.environ.pop(name, None)
 
 
+def keep_loaded(path: Path) -> Any:
+    return _backend.load_library(str(path), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
+
+
 def load_for_good(path: Path, signature: str, name: str) -> Any:
     """A function of a library that is never unloaded."""
-    handle = _backend.load_library(str(path), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
-    return handle.load_function(ffi.typeof(signature), name)
+    return keep_loaded(path).load_function(ffi.typeof(signature), name)
 
 
 class Library:
@@ -112,6 +116,11 @@ class Library:
             _openmp_users.setdefault(runtime, self._handle)
         self._function("void(*)(intptr_t *)", JIT_ATTACH)(_shared)
         self.entry = self._function("int(*)(void **, char *)", JIT_ENTRY)
+
+    def attach_gpu(self, interface: Any, image: bytes | None) -> None:
+        attach = self._function("void(*)(void *, char *)", JIT_ATTACH_GPU)
+        attach(interface, image or ffi.NULL)
+        weakref.finalize(self, lambda *kept: attach(ffi.NULL, ffi.NULL), self._handle, image).atexit = False
 
     def _function(self, signature: str, name: str) -> Any:
         return self._handle.load_function(ffi.typeof(signature), name)

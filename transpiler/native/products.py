@@ -7,6 +7,7 @@ from functools import cached_property
 
 from ..deep_stack import with_deep_stack
 from ..emit.header import header
+from ..emit.kernels import KernelFile
 from ..emit.lowered import lowered_text
 from ..emit.metadata import registration
 from ..emit.module import Export
@@ -58,6 +59,15 @@ class Products:
             return {}
         texts = with_deep_stack(lambda: offload_files(self._name, kernels, self._target, host_file))
         return {name: encoded(text) for name, text in texts.items()}
+
+    def device_code(self) -> bytes:
+        modules = [module for export in self._exports for module in export.variants if module.gpu_kernels]
+        if len(modules) != 1:
+            raise HalideError(
+                f"device_code is the kernels of one function, and {self._name} has {len(modules)} with any.",
+                "use a GPU target and schedule, and build each function apart.",
+            )
+        return self._text(lambda: KernelFile(modules[0]).text)
 
     def c_header(self) -> bytes:
         return self._text(lambda: header(self._name, self._exports))

@@ -10,11 +10,13 @@ from ..analysis.dependence import is_independent
 from ..errors import HalideError, user_location
 from ..ir import op
 from ..ir.node import Node, Variable
-from ..ir.stmt import LoopKind, Partition
+from ..ir.stmt import GpuLevel, LoopKind, Partition
 from ..ir.traverse import find
 from ..ir.types import I32
+from ..target import DeviceAPI
 from . import revision
 from .define import free_variables
+from .devices import GPU_APIS
 from .function import BUNDLE, Definition, Function, Specialization, calls_to
 from .names import name_or_new
 from .schedule import OUTERMOST, Axis, Fuse, Loop, Split, StageSchedule, TailStrategy
@@ -173,7 +175,28 @@ class StageEditor:
         loops = self.edit().loops
         if kind in (LoopKind.PARALLEL, LoopKind.VECTORIZED):
             self._require_no_race(loops[at], directive)
-        loops[at] = replace(loops[at], kind=kind, location=user_location())
+        loops[at] = replace(loops[at], kind=kind, location=user_location(), gpu_level=None)
+
+    def use_device(self, api: DeviceAPI, directive: str) -> StageSchedule:
+        current = self.definition.schedule
+        allowed = (current.device,) if current.uses_gpu and current.device in GPU_APIS else GPU_APIS
+        if api not in (*allowed, DeviceAPI.Default_GPU):
+            raise HalideError(
+                f"{directive}: {self.name} cannot run on DeviceAPI.{api.name}.",
+                f"use {' or '.join(f'DeviceAPI.{each.name}' for each in allowed)}, or leave it out.",
+            )
+        schedule = self.edit()
+        schedule.device = current.device if api is DeviceAPI.Default_GPU and current.uses_gpu else api
+        schedule.device_at = user_location()
+        return schedule
+
+    def spread(self, variables: Sequence[Variable], level: GpuLevel, api: DeviceAPI, directive: str) -> None:
+        positions = [self.position(v, directive) for v in variables if v is not OUTERMOST]
+        for at in positions:
+            self._require_no_race(self.definition.schedule.loops[at], directive)
+        loops = self.use_device(api, directive).loops
+        for at in positions:
+            loops[at] = replace(loops[at], kind=LoopKind.PARALLEL, location=user_location(), gpu_level=level)
 
     def _require_no_race(self, loop: Loop, directive: str) -> None:
         schedule = self.definition.schedule

@@ -166,7 +166,7 @@ class Function:
         for stage in self.stages:
             for loops in (branch.schedule.loops for branch in stage.branches()):
                 loops[:] = [
-                    replace(loop, kind=LoopKind.SERIAL) if loop.kind is LoopKind.PARALLEL else loop
+                    loop.made_serial() if loop.kind is LoopKind.PARALLEL and not loop.gpu_level else loop
                     for loop in loops
                 ]
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from ..errors import HalideError
 from ..ir import build, op
 from ..ir.node import Node, Variable
-from ..ir.stmt import LoopKind
 from ..ir.traverse import substitution
 from ..ir.types import I32
 from .directives import StageEditor
@@ -62,6 +61,7 @@ def _original_values(
 def _inherit(new: Definition, old: StageSchedule, renamed: dict[Axis, tuple[Variable, Variable]]) -> None:
     """Keeps the old loops' order and kinds. `renamed` gives a reduction loop's new root, and its name."""
     schedule = new.schedule
+    schedule.device, schedule.device_at = old.device, old.device_at
     schedule.roots |= {v: axis for v, axis in old.roots.items() if not axis.digits and v in schedule.roots}
     kept = set(schedule.roots.values())
     for step in old.transforms:
@@ -162,8 +162,7 @@ def rfactor(editor: StageEditor, preserved: list[tuple[Variable, Variable]]) -> 
     merged = Definition(args, tuple(results), merge if merge.variables else None)
     _inherit(merged, old, {axis: (leaves[axis], names[axis]) for axis in chosen})
     merged.schedule.loops = [
-        replace(loop, kind=LoopKind.SERIAL) if loop.axis.digits and not old.atomic else loop
-        for loop in merged.schedule.loops
+        loop.made_serial() if loop.axis.digits and not old.atomic else loop for loop in merged.schedule.loops
     ]
     merged.schedule.atomic, accumulate.schedule.atomic = old.atomic, old.atomic
     definition.args, definition.values, definition.domain = merged.args, merged.values, merged.domain

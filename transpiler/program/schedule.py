@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from ..errors import Location, user_location
 from ..ir.node import Node, Variable
-from ..ir.stmt import LoopKind, Partition
+from ..ir.stmt import GpuLevel, LoopKind, Partition
 from ..ir.types import I32
+from ..target import DeviceAPI
 from .parameter import BufferParameter
 
 if TYPE_CHECKING:
@@ -99,6 +100,14 @@ class Loop:
     kind: LoopKind = LoopKind.SERIAL
     partition: Partition = Partition.Auto
     location: Location | None = field(default=None, compare=False)
+    gpu_level: GpuLevel | None = None  # of a parallel loop
+
+    @property
+    def kind_name(self) -> str:
+        return self.gpu_level.value if self.gpu_level else self.kind.value
+
+    def made_serial(self) -> Loop:
+        return replace(self, kind=LoopKind.SERIAL, gpu_level=None)
 
 
 @dataclass(eq=False)
@@ -154,6 +163,13 @@ class StageSchedule:
     reassociated: bool = False  # a directive has changed the order of a reduction
     reassociated_at: Location | None = field(default=None, compare=False)
     directives: list[str] = field(default_factory=list, compare=False)  # as they were written
+    single_thread: bool = False  # of a GPU
+    device: DeviceAPI = DeviceAPI.Default_GPU
+    device_at: Location | None = field(default=None, compare=False)
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.single_thread or any(loop.gpu_level for loop in self.loops)
 
     def find(self, variable: Variable) -> int | None:
         """The position of the loop over this variable, or else over the only one with its name."""

@@ -1,0 +1,1 @@
+"""The passes that turn loops over blocks and threads into kernels, and into the host's calls of them."""
