@@ -13,10 +13,11 @@ int tp_open(const void *gpu, void (*on_error)(const char *text)) {
     return tp_reported(NULL, &call, "use the GPU", !(tp_gpu_enter(&call) && tp_gpu_leave(&call, true)));
 }
 
-/* The device's number, its architecture, and whether NVRTC is at hand. */
+/* The device's number, its architecture, whether NVRTC is at hand, and the driver's version. */
 void tp_cuda_describe(int *facts) {
     char why[TP_REASON_BYTES];
     facts[0] = tp_cu.number, facts[1] = tp_cuda_architecture(), facts[2] = tp_nvrtc_open(why);
+    facts[3] = tp_cu.version;
 }
 
 int tp_cuda_build(const char *source, void (*take)(const char *image, size_t size)) {

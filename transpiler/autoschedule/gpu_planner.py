@@ -92,9 +92,9 @@ class GpuShapes(Shapes):
         region = self.block_region(uses) if host and func.place is Place.STRIP else None
         if host:
             func.host = host
-            host.members.append(func)
             host.block = self.block_for(func, uses) if func.place is Place.BLOCK else host.block
             host.anchor.lanes = host.block.lanes if host.block else host.anchor.lanes
+            host.members.append(func)
         if host and region:
             self._share(func, host, region)
         for body in producer.bodies():

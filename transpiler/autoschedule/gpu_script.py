@@ -96,7 +96,8 @@ class GpuScript(Script):
         each, columns = words.fresh(f"{whole}_bands"), words.fresh(f"{whole}_columns")
         blocks = f"gpu_blocks({', '.join([*pure, band][-3:])})"
         self._lines += [
-            f"{each} = {loops.subject}.split({last}, {bands}, {last}, {max(height, 1)}).rfactor({bands}, {band})",
+            f"{each} = {loops.subject}.split({last}, {bands}, {last}, {max(height, 1)})"
+            f".rfactor({bands}, {band})",
             f"{columns} = {each}.update().split({first}, {first}, {column}, {group.tile})"
             f".rfactor({column}, {thread})",
         ]

@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from ..ir.node import Variable
+from ..ir import build, index
+from ..ir.node import Node, Variable
 from ..ir.stmt import (
     Allocate,
+    Assign,
     Barrier,
     Body,
     Comment,
     For,
     GpuLevel,
+    If,
+    Let,
     Stmt,
     declared_by,
     expressions_in,
     free_in,
+    is_pointer,
     on_one_thread,
+    walk,
+    when,
     written_by,
 )
+from ..ir.types import BOOL
+from .dialects import Dialect
 from .grid import Grid, has_spread, is_leaf, is_spread
 
 
@@ -46,6 +56,49 @@ def with_sole_writers(body: Body, shared: set[Variable], outside: set[Variable])
     return result
 
 
+def _phases(body: Body) -> int:
+    """How many times its threads may have to wait for each other, plus one."""
+    return sum(
+        1
+        if is_spread(stmt, GpuLevel.THREAD)
+        else sum(map(_phases, stmt.bodies())) * (1 + isinstance(stmt, For))
+        for stmt in body
+    )
+
+
+def _reads_memory(stmt: Stmt) -> bool:
+    return any(is_pointer(variable) for node in stmt.expressions() for variable in node.free)
+
+
+def without_branches(body: Body, condition: Node = build.TRUE) -> Body:
+    """Each test that would have a barrier inside is made again between the barriers instead."""
+    result: Body = []
+    for stmt in body:
+        if isinstance(stmt, If) and _phases([stmt]) > 1:
+            holds = Variable("is_taken", BOOL)
+            result += without_branches([Let(holds, stmt.condition)], condition)
+            result += without_branches(stmt.then, build.all_of((condition, holds)))
+            result += without_branches(stmt.otherwise, build.all_of((condition, build.logical_not(holds))))
+        elif isinstance(stmt, For) and _phases([stmt]) > 1 and stmt.spread:
+            result.append(replace(stmt, body=without_branches(stmt.body, condition)))
+        elif isinstance(stmt, For) and _phases([stmt]) > 1 and not _reads_memory(stmt):
+            last = build.select(condition, stmt.hi, index.shifted(stmt.lo, -1))
+            result.append(replace(stmt, hi=last, body=without_branches(stmt.body), guarded=True))
+        elif isinstance(stmt, Let) and _reads_memory(stmt) and condition is not build.TRUE:
+            variable = stmt.variable
+            result.append(
+                Let(variable, build.const(variable.type, max(variable.lo, min(0, variable.hi))), True)
+            )
+            result.append(If(condition, [Assign(variable, stmt.value)]))
+        else:
+            result += [stmt] if isinstance(stmt, (Let, Allocate, Comment)) else when(condition, [stmt])
+    return result
+
+
+def _has_barrier(body: Body) -> bool:
+    return any(isinstance(stmt, Barrier) for stmt in walk(body))
+
+
 class _Accesses(NamedTuple):
     touched: frozenset[Variable] = frozenset()
     written: frozenset[Variable] = frozenset()
@@ -60,7 +113,8 @@ class _Accesses(NamedTuple):
 class Barriers:
     """`common` are the arrays that a block's threads share. A new one may reuse a dead one's memory."""
 
-    def __init__(self, grid: Grid, common: set[Variable], outside: set[Variable]) -> None:
+    def __init__(self, grid: Grid, common: set[Variable], outside: set[Variable], dialect: Dialect) -> None:
+        self._shuns_branches = dialect.shuns_branches
         self._grid, self._common, self._outside = grid, common | outside, outside
 
     def _accesses(self, body: Body) -> _Accesses:
@@ -97,7 +151,9 @@ class Barriers:
         def place(body: Body) -> Body:
             nonlocal left
             placed, after = self._place(body, _Accesses(), live)
-            if repeats and (after.races(self._accesses(body)) or not after.touched <= live):
+            races = repeats and (after.races(self._accesses(body)) or not after.touched <= live)
+            is_open = placed and not isinstance(placed[-1], Barrier) and _has_barrier(placed)
+            if races or (is_open and self._shuns_branches and not self._grid.is_exact(stmt)):
                 placed, after = [*placed, Barrier()], _Accesses()
             left = left.joined(after)
             return placed

@@ -32,6 +32,9 @@ class Dialect:
     shared_declaration: str  # or nothing, if shared memory is a parameter
     positions: Mapping[GpuLevel, str]
     barrier: str
+    # After a barrier in a branch, PoCL has all threads go as the first does. So barriers are moved out of
+    # branches, and a loop or a branch that keeps one ends with one.
+    shuns_branches: bool
     has_pointers: bool  # whether the host can pass an address inside an array
     float_suffix: str
     most_threads: int | None
@@ -68,6 +71,7 @@ CUDA = Dialect(
     shared_declaration="extern __shared__ __align__(16) uint8_t {}[];",
     positions={GpuLevel.BLOCK: "blockIdx.{axis}", GpuLevel.THREAD: "threadIdx.{axis}"},
     barrier="__syncthreads()",
+    shuns_branches=False,
     has_pointers=True,
     float_suffix="f",
     most_threads=1024,
@@ -97,6 +101,7 @@ OPENCL = Dialect(
     shared_declaration="",
     positions={GpuLevel.BLOCK: "get_group_id({number})", GpuLevel.THREAD: "get_local_id({number})"},
     barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
+    shuns_branches=True,
     has_pointers=False,
     float_suffix="",
     most_threads=None,

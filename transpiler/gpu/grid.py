@@ -94,6 +94,21 @@ class Grid:
             for part in stmt.bodies():
                 self._measure(part, inside)
 
+    def _test(self, loop: For, spread: Spread) -> Node:
+        """Whether this block or thread has an iteration of the loop."""
+        position = self.position(spread)
+        prover = Prover([index.sub(index.shifted(self.sizes[spread], -1), position)])
+        margins = split_slack(index.sub(loop.hi, index.add(loop.lo, position)))
+        return build.all_of(
+            build.le(position, index.add(m, position)) for m in margins if prover.lower(m) < 0
+        )
+
+    def is_exact(self, stmt: Stmt) -> bool:
+        """Whether it is a loop of which each block or thread has one iteration."""
+        if not isinstance(stmt, For) or stmt.spread is None or self.bound(stmt) is None:
+            return False
+        return self._test(stmt, stmt.spread) is build.TRUE
+
     def position(self, spread: Spread) -> Node:
         return self.positions[spread] if self.sizes[spread].hi > 1 else index.ZERO
 
@@ -120,7 +135,7 @@ class Grid:
         """The iterations that are this block's or thread's."""
         if spread.axis is None:
             return body
-        position, size, bound = self.position(spread), self.sizes[spread], self.bound(loop)
+        position, bound = self.position(spread), self.bound(loop)
         value = index.add(loop.lo, position)
         if bound is None:
             step = _GUESSES[spread]
@@ -128,9 +143,7 @@ class Grid:
                 loop, lo=value, body=body, kind=LoopKind.SERIAL, step=step, spread=None, guarded=True
             )
             return when(build.lt(position, index.number(step)), [rest])
-        prover = Prover([index.sub(index.shifted(size, -1), position)])
-        margins = (margin for margin in split_slack(index.sub(loop.hi, value)) if prover.lower(margin) < 0)
-        test = build.all_of(build.le(position, index.add(margin, position)) for margin in margins)
+        test = self._test(loop, spread)
         # Once it is tested it is known to lie in the loop's range, which may then fit an int32.
         least = max(loop.variable.lo, loop.lo.lo)
         own = Variable(

@@ -43,7 +43,7 @@ from ..lower.registers import carry_in_registers, keep_in_registers
 from ..lower.tidy import tidy
 from ..lower.unroll import unroll
 from .atomics import require_single_updates, with_atomics
-from .barriers import Barriers, with_sole_writers
+from .barriers import Barriers, with_sole_writers, without_branches
 from .dialects import Dialect, Space
 from .failures import Failures
 from .grid import BLOCKS, MOST_BLOCKS_ALONG, THREADS, Grid, is_spread
@@ -148,6 +148,7 @@ class Kernels:
         body = without_dead_code(carry_in_registers(partition_scalar_loops(keep_in_registers(body))))
         common = common_arrays(body)
         body = with_sole_writers(body, common, outside)
+        body = without_branches(body) if self._dialect.shuns_branches and has_threads(body) else body
         grid = Grid(body, outside)
         count = math.prod(grid.sizes[spread].lo for spread in THREADS)
         if count > (self._dialect.most_threads or count):
@@ -158,7 +159,7 @@ class Kernels:
                 "use smaller tiles. A block is as large as the largest Func that has thread loops in it.",
             )
         if any(grid.sizes[spread].hi > 1 for spread in THREADS):
-            body = Barriers(grid, common, outside).place(body)
+            body = Barriers(grid, common, outside, self._dialect).place(body)
         return grid.for_one_thread(body), grid
 
     def _launch(self, loop: For, stage: Comment) -> Body:

@@ -111,6 +111,8 @@ class _Unroller:
 
     def _untested(self, body: Body, with_vectors: bool) -> list[Node]:
         """What must be at least 0 for the loops inside to be full, as far as that can be tested out here."""
+        if any(isinstance(stmt, For) and stmt.spread for stmt in walk(body)):
+            return []  # Each thread of a GPU makes its own tests.
         inner = declared_by(body)
         fixed = [s for s in walk(body) if isinstance(s, For) and _wants_fixed_extent(s, with_vectors)]
         margins = dict.fromkeys(margin for loop in fixed for margin in _shortfalls(loop))

@@ -97,12 +97,12 @@ class Cuda(Device):
 
     def __init__(self) -> None:
         super().__init__(DeviceAPI.CUDA)
-        self.number, self._architecture, _ = self._facts()
+        self.number, self._architecture, _, self._version = self._facts()
 
-    def _facts(self) -> tuple[int, int, int]:
-        facts = ffi.new("int[3]")
+    def _facts(self) -> list[int]:
+        facts = ffi.new("int[4]")
         self._function("void(*)(int *)", "tp_cuda_describe")(facts)
-        return facts[0], facts[1], facts[2]
+        return [*facts]
 
     def _has_nvrtc(self) -> bool:
         """NVIDIA's wheels, which PyTorch and CuPy bring, put it where the loader does not look."""
@@ -136,9 +136,8 @@ class Cuda(Device):
             )
 
     def image_of(self, source: str) -> bytes:
-        driver = os.environ.get("LD_LIBRARY_PATH")
         return from_cache(
-            package_key(_IMAGE, self._architecture, driver, source),
+            package_key(_IMAGE, self._architecture, self._version, source),
             lambda work: self._build(source, work),
             lambda entry: (entry / _IMAGE).read_bytes(),
         )
