@@ -162,7 +162,7 @@ def test_environment(monkeypatch):
 
 def test_devices():
     assert hl.host_supports_target_device(Target("host"))
-    assert not hl.host_supports_target_device(Target("host-cuda"))
+    assert not hl.host_supports_target_device(Target("host-metal"))
     assert hl.target_feature_for_device_api(DeviceAPI.Hexagon) is F.HVX
     assert hl.target_feature_for_device_api(getattr(DeviceAPI, "None")) is F.FeatureEnd
 

@@ -12,6 +12,7 @@ from . import render
 from .case import walk
 from .generate import generate
 from .runners import Failure, Worker, job_for
+from .schedules import root_schedule
 from .shrink import shrink
 
 # Cases that clang 19 got wrong, or crashed on, until the C or its flags steered round that.
@@ -63,6 +64,11 @@ def test_random_pipeline_under_emulation(worker, target, seed):
     if failure := worker.run(job):
         command = f"python -m tests.fuzz --runner jit --target {target} --seed {seed} --count 1"
         pytest.fail(f"{failure.kind}: {failure.detail}\n\n{job.source}\nShrink it: {command}", pytrace=False)
+
+
+def test_the_sign_of_a_zero_survives_gcc(worker):
+    case, runs = generate(1016, on_gpu=True)
+    assert worker.run(job_for("jit", case._replace(schedule=root_schedule(case)), runs, "host")) is None
 
 
 def test_a_wrong_value_is_noticed(worker):

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ..ir import build, index
+from ..ir.cfunction import WORLD
 from ..ir.node import Node, Variable
 from ..ir.stmt import (
     Allocate,
@@ -30,7 +31,7 @@ from ..ir.stmt import (
 )
 from ..ir.types import BOOL
 from .dialects import Dialect
-from .grid import Grid, has_spread, is_leaf, is_spread
+from .grid import has_spread, is_leaf, is_spread
 
 
 def with_sole_writers(body: Body, shared: set[Variable], outside: set[Variable]) -> Body:
@@ -39,7 +40,7 @@ def with_sole_writers(body: Body, shared: set[Variable], outside: set[Variable])
     def kind(stmt: Stmt) -> bool | None:
         """Whether it writes what outlives the kernel, or None if it is not for one thread."""
         written = written_by([stmt])
-        own = written - shared - outside - declared_by([stmt])
+        own = written - shared - outside - declared_by([stmt]) - {WORLD}
         if written.isdisjoint(shared | outside) or own or has_spread([stmt]):
             return None
         return not written.isdisjoint(outside)
@@ -79,8 +80,6 @@ def without_branches(body: Body, condition: Node = build.TRUE) -> Body:
             result += without_branches([Let(holds, stmt.condition)], condition)
             result += without_branches(stmt.then, build.all_of((condition, holds)))
             result += without_branches(stmt.otherwise, build.all_of((condition, build.logical_not(holds))))
-        elif isinstance(stmt, For) and _phases([stmt]) > 1 and stmt.spread:
-            result.append(replace(stmt, body=without_branches(stmt.body, condition)))
         elif isinstance(stmt, For) and _phases([stmt]) > 1 and not _reads_memory(stmt):
             last = build.select(condition, stmt.hi, index.shifted(stmt.lo, -1))
             result.append(replace(stmt, hi=last, body=without_branches(stmt.body), guarded=True))
@@ -113,9 +112,9 @@ class _Accesses(NamedTuple):
 class Barriers:
     """`common` are the arrays that a block's threads share. A new one may reuse a dead one's memory."""
 
-    def __init__(self, grid: Grid, common: set[Variable], outside: set[Variable], dialect: Dialect) -> None:
+    def __init__(self, common: set[Variable], outside: set[Variable], dialect: Dialect) -> None:
         self._shuns_branches = dialect.shuns_branches
-        self._grid, self._common, self._outside = grid, common | outside, outside
+        self._common, self._outside = common | outside, outside
 
     def _accesses(self, body: Body) -> _Accesses:
         touched = frozenset().union(*(node.free for node in expressions_in(body)))
@@ -145,7 +144,7 @@ class Barriers:
         return result, pending
 
     def _inside(self, stmt: Stmt, live: frozenset[Variable]) -> tuple[Stmt, _Accesses]:
-        repeats = isinstance(stmt, For) and not (stmt.spread and self._grid.bound(stmt))
+        repeats = isinstance(stmt, For)
         left = _Accesses()
 
         def place(body: Body) -> Body:
@@ -153,7 +152,7 @@ class Barriers:
             placed, after = self._place(body, _Accesses(), live)
             races = repeats and (after.races(self._accesses(body)) or not after.touched <= live)
             is_open = placed and not isinstance(placed[-1], Barrier) and _has_barrier(placed)
-            if races or (is_open and self._shuns_branches and not self._grid.is_exact(stmt)):
+            if races or (is_open and self._shuns_branches):
                 placed, after = [*placed, Barrier()], _Accesses()
             left = left.joined(after)
             return placed

@@ -70,7 +70,7 @@ class Grid:
             for spread, size in self.sizes.items()
         }
 
-    def bound(self, loop: For) -> Node | None:
+    def _bound(self, loop: For) -> Node | None:
         """On the loop's extent."""
         extent = index.extent(loop.lo, loop.hi)
         if loop.spread in BLOCKS and self._inner.isdisjoint(extent.free):
@@ -83,81 +83,68 @@ class Grid:
         return [spread for spread in axes if spread not in entered]
 
     def _measure(self, body: Body, entered: frozenset[Spread]) -> None:
+        """A loop with no bound is given a step, by which each of that many goes through it."""
         for stmt in body:
             inside = entered
             if isinstance(stmt, For) and stmt.spread:
                 inside |= {stmt.spread}
                 if stmt.spread.axis is not None:
-                    self._counts[stmt.spread].append(self.bound(stmt) or index.number(_GUESSES[stmt.spread]))
+                    bound = self._bound(stmt)
+                    stmt.step = 1 if bound else _GUESSES[stmt.spread]
+                    self._counts[stmt.spread].append(bound or index.number(stmt.step))
                 for spread in self._idle(stmt, inside) if is_leaf(stmt) else ():
                     self._counts[spread].append(index.ONE)
             for part in stmt.bodies():
                 self._measure(part, inside)
 
-    def _test(self, loop: For, spread: Spread) -> Node:
-        """Whether this block or thread has an iteration of the loop."""
-        position = self.position(spread)
-        prover = Prover([index.sub(index.shifted(self.sizes[spread], -1), position)])
-        margins = split_slack(index.sub(loop.hi, index.add(loop.lo, position)))
-        return build.all_of(
-            build.le(position, index.add(m, position)) for m in margins if prover.lower(m) < 0
-        )
-
-    def is_exact(self, stmt: Stmt) -> bool:
-        """Whether it is a loop of which each block or thread has one iteration."""
-        if not isinstance(stmt, For) or stmt.spread is None or self.bound(stmt) is None:
-            return False
-        return self._test(stmt, stmt.spread) is build.TRUE
-
     def position(self, spread: Spread) -> Node:
         return self.positions[spread] if self.sizes[spread].hi > 1 else index.ZERO
 
-    def rank_among(self, axes: list[Spread], sizes: dict[Spread, Node]) -> Node:
+    def rank_among(self, axes: list[Spread]) -> Node:
         """Of this thread in its block, or of this block in the grid."""
         rank = index.ZERO
         for spread in axes[::-1]:
-            rank = index.add(index.mul(rank, sizes[spread]), self.position(spread))
+            rank = index.add(index.mul(rank, self.sizes[spread]), self.position(spread))
         return rank
 
-    def for_one_thread(self, body: Body, entered: frozenset[Spread] = frozenset()) -> Body:
+    def for_one(self, level: GpuLevel, body: Body, entered: frozenset[Spread] = frozenset()) -> Body:
+        """The code of one block, or of one thread."""
         result: Body = []
         for stmt in body:
             if not isinstance(stmt, For) or not stmt.spread:
-                result.append(stmt.changed(body=lambda inner: self.for_one_thread(inner, entered)))
+                result.append(stmt.changed(body=lambda inner: self.for_one(level, inner, entered)))
                 continue
             inside = entered | {stmt.spread}
-            idle = self._idle(stmt, inside) if is_leaf(stmt) else []
-            share = self._share(stmt, stmt.spread, self.for_one_thread(stmt.body, inside))
+            idle = [spread for spread in self._idle(stmt, inside) if spread.level is level] * is_leaf(stmt)
+            loop = replace(stmt, body=self.for_one(level, stmt.body, inside))
+            share: Body = self._share(loop, stmt.spread) if stmt.spread.level is level else [loop]
             result += when(build.all_of(build.eq(self.position(s), index.ZERO) for s in idle), share)
         return result
 
-    def _share(self, loop: For, spread: Spread, body: Body) -> Body:
+    def _share(self, loop: For, spread: Spread) -> Body:
         """The iterations that are this block's or thread's."""
         if spread.axis is None:
-            return body
-        position, bound = self.position(spread), self.bound(loop)
+            return loop.body
+        position, variable = self.position(spread), loop.variable
         value = index.add(loop.lo, position)
-        if bound is None:
-            step = _GUESSES[spread]
-            rest = replace(
-                loop, lo=value, body=body, kind=LoopKind.SERIAL, step=step, spread=None, guarded=True
-            )
-            return when(build.lt(position, index.number(step)), [rest])
-        test = self._test(loop, spread)
+        if loop.step > 1:
+            rest = replace(loop, lo=value, kind=LoopKind.SERIAL, spread=None, guarded=True)
+            return when(build.lt(position, index.number(loop.step)), [rest])
+        prover = Prover([index.sub(index.shifted(self.sizes[spread], -1), position)])
+        margins = (margin for margin in split_slack(index.sub(loop.hi, value)) if prover.lower(margin) < 0)
+        test = build.all_of(build.le(position, index.add(margin, position)) for margin in margins)
         # Once it is tested it is known to lie in the loop's range, which may then fit an int32.
-        least = max(loop.variable.lo, loop.lo.lo)
+        least = max(variable.lo, loop.lo.lo)
         own = Variable(
-            loop.variable.name,
-            INDEX,
-            (least, max(least, min(loop.variable.hi, loop.hi.hi))),
-            loop.variable.owner,
+            variable.name, INDEX, (least, max(least, min(variable.hi, loop.hi.hi))), variable.owner
         )
         head: Body = [] if loop.lo is index.ZERO else [Let(own, value)]
-        body = rewrite(body, substitution({loop.variable: own if head else position}))
+        body = rewrite(loop.body, substitution({variable: own if head else position}))
         inner = body[0] if len(body) == 1 else None
+        is_test = isinstance(inner, If) and not inner.otherwise
         if (
             isinstance(inner, If)
-            and not inner.otherwise
+            and is_test
             and all(v.type is INDEX and v is not own for v in inner.condition.free)
         ):
             test, body = build.all_of((test, inner.condition)), inner.then

@@ -19,6 +19,7 @@ from ..ir.stmt import (
     Comment,
     Describe,
     For,
+    GpuLevel,
     Let,
     LoopKind,
     Placement,
@@ -148,7 +149,6 @@ class Kernels:
         body = without_dead_code(carry_in_registers(partition_scalar_loops(keep_in_registers(body))))
         common = common_arrays(body)
         body = with_sole_writers(body, common, outside)
-        body = without_branches(body) if self._dialect.shuns_branches and has_threads(body) else body
         grid = Grid(body, outside)
         count = math.prod(grid.sizes[spread].lo for spread in THREADS)
         if count > (self._dialect.most_threads or count):
@@ -158,9 +158,11 @@ class Kernels:
                 f"{self._dialect.most_threads} in all.",
                 "use smaller tiles. A block is as large as the largest Func that has thread loops in it.",
             )
+        body = grid.for_one(GpuLevel.BLOCK, body)
         if any(grid.sizes[spread].hi > 1 for spread in THREADS):
-            body = Barriers(grid, common, outside, self._dialect).place(body)
-        return grid.for_one_thread(body), grid
+            body = without_branches(body) if self._dialect.shuns_branches else body
+            body = Barriers(common, outside, self._dialect).place(body)
+        return grid.for_one(GpuLevel.THREAD, body), grid
 
     def _launch(self, loop: For, stage: Comment) -> Body:
         dialect, failures, lanes = self._dialect, Failures([loop]), lanes_by_array([loop])
@@ -188,7 +190,7 @@ class Kernels:
         }
         body = Vectors(dialect, lanes, {*private}).body(body)
 
-        thread = grid.rank_among(THREADS, grid.sizes), _product(grid.sizes[spread] for spread in THREADS)
+        thread = grid.rank_among(THREADS), _product(grid.sizes[spread] for spread in THREADS)
         shared = Variable("shared", dialect.pointer(U8, Space.SHARED))
         body, before, shared_bytes = in_pool(
             body, Placement.SHARED, shared, thread, self._typical, self._platform
@@ -202,9 +204,7 @@ class Kernels:
             typed[layout.pointer] = whole = self._global(layout.name, layout, False)
             written.add(layout.pointer)
             before.append(Allocate(layout.pointer, U8, (total,)))
-            body.insert(
-                0, Let(own, build.address(whole, index.mul(grid.rank_among(BLOCKS, grid.sizes), own_bytes)))
-            )
+            body.insert(0, Let(own, build.address(whole, index.mul(grid.rank_among(BLOCKS), own_bytes))))
 
         head: Body = []
         for spread, position in grid.positions.items():

@@ -12,7 +12,7 @@ from ..ir.cfunction import CFunction
 from ..ir.node import Node, Variable
 from ..ir.stmt import Body, ErrorCode, Evaluate, Let, check, check_status
 from ..ir.traverse import substitution
-from ..ir.types import BOOL, DESCRIPTOR, I32, INDEX, TEXT, U64, Number, c_name, type_code
+from ..ir.types import BOOL, DESCRIPTOR, I32, INDEX, POINTER, TEXT, U64, Number, c_name, type_code
 from ..program.parameter import BufferParameter
 from .layout import Layout
 
@@ -208,6 +208,15 @@ class BufferArgument:
             *(", but the buffer covers only ", *interval_text(self.region), "."),
             fix=fix,
             at=at,
+        )
+
+    def use_on_host(self) -> Body:
+        """For a pipeline without a GPU, in a program whose others may have one."""
+        is_current = build.logical_not(build.intrinsic("({}->flags & 2)", BOOL, self.descriptor))
+        problem = f"{self.kind} {self.name} is newer on a GPU: call halide_copy_to_host first."
+        marks: Body = [Evaluate(build.intrinsic("{}->flags |= 1", POINTER, self.descriptor))]
+        return (
+            check(is_current, ErrorCode.device_dirty_with_no_device_support, problem) + marks * self.is_output
         )
 
     def check_apart_from(self, other: BufferArgument) -> Body:

@@ -193,6 +193,9 @@ def entry_statements(nest: Nest, arguments: Arguments, required: dict[Source, Re
                 else []
             )
 
+    if arguments.platform.may_meet_gpu_buffers:
+        checks += [stmt for buffer in described for stmt in buffer.use_on_host()]
+
     query: Body = []
     if not arguments.platform.target.has_feature(TargetFeature.NoBoundsQuery):
         wanted = {buffer: required.get(p, []) for p in outputs for buffer in p.buffers}

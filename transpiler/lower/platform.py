@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..ir.node import Variable
 from ..ir.types import HANDLE, I32, Number
-from ..program.devices import gpu_api
+from ..program.devices import GPU_SYSTEMS, gpu_api
 from ..target import DeviceAPI, Target, TargetArch, TargetFeature, TargetOS
 
 # The first argument under the feature user_context, which every hook is then given.
@@ -58,6 +58,11 @@ class Platform:
     @property
     def gpu(self) -> DeviceAPI | None:
         return gpu_api(self.target)
+
+    @property
+    def may_meet_gpu_buffers(self) -> bool:
+        """Whether it has no GPU itself, but its caller may. In the JIT, Python sees to those."""
+        return not self.is_jit and not self.gpu and self.target.os in GPU_SYSTEMS
 
     @property
     def dsp(self) -> Target:

@@ -23,7 +23,11 @@ _COMMON = ("-std=c99", "-D_POSIX_C_SOURCE=200809L", "-fPIC", "-pipe", "-w", "-fn
 FLOAT_FLAGS = ("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
 # The passes have already vectorised, unrolled, hoisted and shared, so gcc's -O2 adds only compile time.
 # Its merging of statements into one expression undoes their order, and takes quadratic time.
-_FLAGS = {"gcc": ("-O1", "-fno-tree-ter"), "clang": ("-O2", "-fno-vectorize", "-fno-slp-vectorize")}
+# Without -frounding-math it turns 0.0f - (float)0 into -0.0f.
+_FLAGS = {
+    "gcc": ("-O1", "-fno-tree-ter", "-frounding-math"),
+    "clang": ("-O2", "-fno-vectorize", "-fno-slp-vectorize"),
+}
 _PROBE = """
 #include <omp.h>
 int main(void) {

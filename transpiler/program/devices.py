@@ -12,7 +12,7 @@ from .schedule import StageSchedule
 
 # The first that a target has is its default.
 GPU_APIS = (DeviceAPI.OpenCL, DeviceAPI.CUDA)
-_SYSTEMS = (TargetOS.Linux, TargetOS.OSX, TargetOS.Android)
+GPU_SYSTEMS = (TargetOS.Linux, TargetOS.OSX, TargetOS.Android)
 _ADD_ONE = "add the feature cuda or opencl to the target."
 
 
@@ -56,7 +56,7 @@ def settled_target(functions: Iterable[Function], target: Target) -> Target:
         raise HalideError(
             f"The target {target} names a GPU API that is not supported.", "use cuda or opencl."
         )
-    if target.os not in _SYSTEMS or target.arch is TargetArch.Hexagon:
+    if target.os not in GPU_SYSTEMS or target.arch is TargetArch.Hexagon:
         raise HalideError(
             f"The target {target} has no system that a GPU can be used from.", "use linux, osx or android."
         )

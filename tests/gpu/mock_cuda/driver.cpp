@@ -49,6 +49,9 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice) { return *contex
 CUresult cuCtxPushCurrent(CUcontext) { return depth++, CUDA_SUCCESS; }
 CUresult cuCtxPopCurrent(CUcontext *) { return depth--, CUDA_SUCCESS; }
 
+// NVRTC asks for it.
+CUresult cuGetExportTable(const void **, const CUuuid *) { return CUDA_ERROR_NOT_SUPPORTED; }
+
 CUresult cuGetErrorName(CUresult status, const char **name) {
     return *name = status == CUDA_ERROR_OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY" : nullptr, CUDA_SUCCESS;
 }
