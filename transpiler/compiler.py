@@ -200,7 +200,7 @@ def lower(
     if platform.gpu:
         on_gpu = Kernels(DIALECTS[platform.gpu], platform, {*declared}, typical)
         body, gpu_kernels = on_gpu.body(body), on_gpu.found
-        transfers = Transfers(body, arguments.buffers.values(), waits=platform.profiles)
+        transfers = Transfers(body, arguments.buffers.values(), platform)
         checks, body = transfers.in_checks(checks), transfers.whole(body, entry.overwritten(nest.producers))
 
     backend = _Backend(platform, declared, checks, Streams([buffer.layout for buffer in arguments.described]))

@@ -8,8 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static const int64_t tp_farthest = 1000000000; /* so that kernels can count in int32 */
-
 /* The bits of a buffer's flags. */
 #define TP_HOST_DIRTY 1u
 

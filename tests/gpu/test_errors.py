@@ -96,6 +96,11 @@ def test_a_failed_allocation_loses_nothing(target):
     result = hl.Buffer(hl.Int(32), [3, 3])
     result.fill(5)
     with pytest.raises(
+        hl.HalideError, match=r"Cannot allocate GPU memory for huge: it spans \d{13} elements"
+    ):
+        f.realize(result, target)
+    target = target.with_feature(hl.TargetFeature.LargeBuffers)
+    with pytest.raises(
         hl.HalideError, match=r"Cannot put huge on the GPU: the GPU could not allocate \d{14} bytes"
     ):
         f.realize(result, target)

@@ -6,6 +6,7 @@ import pytest
 
 import transpiler as hl
 from samples import unscheduled
+from samples.on_gpu import GPU_SAMPLES
 from samples.registry import SAMPLES
 from tests.fuzz.generate import generate
 from tests.fuzz.runners import Worker, job_for
@@ -37,6 +38,14 @@ def test_a_sample_on_cuda_matches_the_cpu(name, cuda):
     output, arguments = scheduled(sample, cuda)
     output.compile_to_callable(arguments, cuda)(*sample.inputs(*size), result := sample.new_output(*size))
     assert sample.mismatch(result, sample.run(hl, *size)) is None
+
+
+@pytest.mark.parametrize("name", GPU_SAMPLES)
+def test_a_hand_schedule_matches_halide(name, target, tmp_path):
+    sample, size, halide = GPU_SAMPLES[name], (301, 43), pytest.importorskip("halide")
+    expected = sample.run(halide, *size, halide.Target("host-opencl"))
+    assert sample.mismatch(sample.run(hl, *size, target), expected) is None
+    assert target is OPENCL or with_nvcc(kernels_of(sample.build(hl, target)[0]), tmp_path)
 
 
 def test_what_only_the_host_can_do_stays_there(capsys):

@@ -59,6 +59,7 @@ def _threads(platform: Platform, is_object: bool) -> Threads:
 def _variants(platform: Platform, is_object: bool, has_gpu: bool) -> runtime.Variants:
     system = platform.target.os
     wanted = {
+        "gpu": platform.limits_gpu_sizes,
         "small": platform.limits_sizes,
         "logcat": platform.logs and system is TargetOS.Android,
         "setters": is_object and not platform.is_bare,

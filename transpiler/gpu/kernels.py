@@ -48,6 +48,7 @@ from .barriers import Barriers, with_sole_writers, without_branches
 from .dialects import Dialect, Space
 from .failures import Failures
 from .grid import BLOCKS, MOST_BLOCKS_ALONG, THREADS, Grid, is_spread
+from .offsets import with_short_offsets
 from .spaces import common_arrays, has_threads, in_pool, with_placements, with_spaces
 from .vectors import Vectors, lanes_by_array, written_out
 
@@ -189,6 +190,12 @@ class Kernels:
             s.pointer for s in walk(body) if isinstance(s, Allocate) and s.placement is Placement.STACK
         }
         body = Vectors(dialect, lanes, {*private}).body(body)
+        small = {
+            s.pointer for s in walk(body) if isinstance(s, Allocate) and s.placement is not Placement.SCRATCH
+        }
+        body = with_short_offsets(
+            body, small.union(typed.values() if self._platform.limits_gpu_sizes else ())
+        )
 
         thread = grid.rank_among(THREADS), _product(grid.sizes[spread] for spread in THREADS)
         shared = Variable("shared", dialect.pointer(U8, Space.SHARED))
@@ -200,7 +207,8 @@ class Kernels:
         before += more
         if own in free_in(body):
             total = _product((own_bytes, *(grid.sizes[spread] for spread in BLOCKS)))
-            layout = Layout(f"{stage.func}_memory", U8, U8, [], [], [], capacity=total)
+            # It is reached through pointers alone, so its size has no limit.
+            layout = Layout(f"{stage.func}_memory", U8, U8, [], [], [], capacity=index.ONE)
             typed[layout.pointer] = whole = self._global(layout.name, layout, False)
             written.add(layout.pointer)
             before.append(Allocate(layout.pointer, U8, (total,)))

@@ -34,7 +34,9 @@ from ..ir.traverse import find
 from ..ir.types import BOOL, DESCRIPTOR, I32, POINTER, TEXT, opaque
 from ..lower.buffers import BufferArgument
 from ..lower.memory import saturating_product
+from ..lower.platform import Platform
 from .kernels import Launch
+from .offsets import check_size
 
 GPU_CALL = Variable("gpu", opaque("tp_gpu_call *"))
 _WHY = build.intrinsic("{}->why", TEXT, GPU_CALL)
@@ -55,10 +57,8 @@ def _has_launch(stmt: Stmt) -> bool:
 
 
 class Transfers:
-    """With `waits`, the host waits for each kernel, so that its clock sees the time that that takes."""
-
-    def __init__(self, body: Body, buffers: Iterable[BufferArgument], waits: bool) -> None:
-        self._waits, self._arguments = waits, {buffer.layout.pointer: buffer for buffer in buffers}
+    def __init__(self, body: Body, buffers: Iterable[BufferArgument], platform: Platform) -> None:
+        self._platform, self._arguments = platform, {buffer.layout.pointer: buffer for buffer in buffers}
         launches = [stmt for stmt in walk(body) if isinstance(stmt, Launch)]
         self._on_device = {base_pointer(array) for launch in launches for array in launch.arrays}
         self._buffers = {p: b.descriptor for p, b in self._arguments.items() if b.embedded is None}
@@ -99,7 +99,11 @@ class Transfers:
 
     def whole(self, body: Body, overwritten: set[BufferArgument]) -> Body:
         """An input never changes, so the host asks for it once."""
-        start: Body = [Comment("Where the buffers' values are.")]
+        used = _in_order(self._on_device & self._arguments.keys()) * self._platform.limits_gpu_sizes
+        start = [
+            *(stmt for array in used for stmt in check_size(array)),
+            Comment("Where the buffers' values are."),
+        ]
         inputs = set[Variable]()
         for pointer, argument in self._arguments.items():
             if argument.embedded is not None and pointer in self._on_device:
@@ -120,6 +124,7 @@ class Transfers:
     def _temporary(self, array: Variable, size: Node) -> Body:
         buffer = self._buffers[array]
         return [
+            *check_size(array) * self._platform.limits_gpu_sizes,
             Let(buffer, _call("tp_gpu_temporary", buffer, GPU_CALL, size)),
             *check(
                 build.logical_not(build.intrinsic("!{}", BOOL, buffer)),
@@ -173,7 +178,8 @@ class Transfers:
             args += [buffer, _call("tp_device_offset", index.ZERO, buffer)][: 1 + (array in launch.shifted)]
         failure = f"Cannot run {launch.kernel.stage.text} on the GPU"
         body += _checked(launch.kernel.launcher, (*args, *launch.scalars), failure, launch)
-        return body + _checked("tp_gpu_wait", (), failure, launch) * self._waits
+        # A profile's clock is the host's.
+        return body + _checked("tp_gpu_wait", (), failure, launch) * self._platform.profiles
 
 
 def _in_order(arrays: Iterable[Variable]) -> list[Variable]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import HalideError
+from ..ir.stmt import ErrorCode
 from ..native import gpu
 from ..native.gpu import DEVICE_DIRTY, FLAGS, HOST_DIRTY
 from ..native.jit import JitPipeline
@@ -16,6 +17,8 @@ from ..program.parameter import BufferParameter
 from .buffer import Buffer
 from .mirror import address_of, mirror_on
 from .running import Runner, copy_with_strides
+
+_OVERLAP = ErrorCode.constraint_violated
 
 
 class _Use:
@@ -83,35 +86,34 @@ class GpuRunner(Runner):
         return ffi.new("uint64_t[]", [0, 0, address_of(super()._for_query(array)), 0])
 
     def run(self, buffers: Sequence[Any], scalars: bytes) -> None:
-        buffers = self._as_buffers(buffers)
+        if {*map(type, buffers)} != {Buffer}:
+            buffers = self._as_buffers(buffers)
         arrays = [buffer._shaped() for buffer in buffers]
-        key = tuple((a.shape, a.strides, b.dtype, b.mins) for a, b in zip(arrays, buffers, strict=True))
+        key = tuple([(a.shape, a.strides, b.dtype, b.mins) for a, b in zip(arrays, buffers, strict=True)])
         variant, dimensions, _ = self._plans.get(key) or self._plan(buffers, key)
         self._require_writable(arrays)
         with gpu.lock:
-            if overlapping := self._overlapping(buffers):
-                self._run_apart([*buffers], overlapping, scalars)
-                return
             homes = [buffer._residence() for buffer in buffers]
-            uses = [
-                _Use(buffer, self._device, i in self._output_positions, homes.count(homes[i]) == 1)
-                for i, buffer in enumerate(buffers)
-            ]
-            status = variant.entry([use.description.words for use in uses], dimensions + scalars)
-            for use in uses:
-                use.finish(has_failed=status != 0)
-            # The other library cannot be told to wait for our stream.
-            if any(use.mirror.is_shared for use in uses):
-                self._device.wait()
-        if status:
-            raise self.pipeline.error(variant, status)
+            # The C code finds any overlap on the host itself.
+            is_shared = any(home.mirror and home.mirror.is_shared for home in homes)
+            status = _OVERLAP if is_shared and self._overlapping(buffers) else 0
+            if not status:
+                uses = [
+                    _Use(buffer, self._device, i >= len(self.images), homes.count(homes[i]) == 1)
+                    for i, buffer in enumerate(buffers)
+                ]
+                status = variant.entry([use.description.words for use in uses], dimensions + scalars)
+                for use in uses:
+                    use.finish(has_failed=status != 0)
+            if is_shared:
+                self._device.wait()  # The other library cannot be told to wait for our stream.
+            if status == _OVERLAP and (overlapping := self._overlapping(buffers)):
+                self._run_apart([*buffers], overlapping, scalars)
+            elif status:
+                raise self.pipeline.error(variant, status)
 
     def _overlapping(self, buffers: Sequence[Buffer]) -> list[int]:
         """The outputs that share memory with a buffer before them."""
-        if all(b.home is None and not b.is_foreign for b in buffers[len(self.images) :]) and (
-            len({*map(id, buffers)}) == len(buffers)
-        ):
-            return []
         spans = [*map(_span, buffers)]
         return [
             i

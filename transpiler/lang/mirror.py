@@ -53,7 +53,9 @@ class Mirror:
     @property
     def is_shared(self) -> bool:
         """Whether another library may change the device's copy at any time."""
-        return self._owner is not None or any(user() is not None for user in self._users)
+        return self._owner is not None or (
+            bool(self._users) and any(user() is not None for user in self._users)
+        )
 
     def add_user(self, user: object) -> None:
         self._users[:] = [*(old for old in self._users if old() is not None), weakref.ref(user)]

@@ -35,7 +35,7 @@ class Residence:
 
     @property
     def is_exposed(self) -> bool:
-        return self.is_foreign or any(view() is not None for view in self._views)
+        return self.is_foreign or (bool(self._views) and any(view() is not None for view in self._views))
 
     def for_reading(self) -> None:
         if self.mirror:

@@ -13,7 +13,7 @@ from ..target import DeviceAPI, Target, TargetArch, TargetFeature, TargetOS
 USER_CONTEXT = Variable("user_context", HANDLE)
 # On 32-bit targets. runtime_c/variants/small.c checks it.
 SMALL_COORDINATE_LIMIT = 250_000_000
-GPU_COORDINATE_LIMIT = 1_000_000_000  # runtime_c/gpu/core.c checks it.
+GPU_COORDINATE_LIMIT = 500_000_000  # runtime_c/variants/gpu.c checks it.
 
 
 def hexagon_version(target: Target) -> int:
@@ -81,6 +81,11 @@ class Platform:
         return self.target.bits == 32 or self.has_dsp
 
     @property
+    def limits_gpu_sizes(self) -> bool:
+        """Whether buffers must suit kernels that count in int32."""
+        return self.gpu is not None and not self._has(TargetFeature.LargeBuffers)
+
+    @property
     def is_small(self) -> bool:
         """Whether coordinates are kept in int32 where they fit."""
         return self.target.bits == 32 or self.is_device
@@ -88,7 +93,7 @@ class Platform:
     @property
     def coordinates(self) -> tuple[Number, Number]:
         """The range of a buffer's first and last coordinates."""
-        limit = SMALL_COORDINATE_LIMIT if self.limits_sizes else GPU_COORDINATE_LIMIT if self.gpu else None
+        limit = SMALL_COORDINATE_LIMIT if self.limits_sizes else GPU_COORDINATE_LIMIT * self.limits_gpu_sizes
         return (-limit - 1, limit + 1) if limit else (I32.lo, I32.hi)
 
     @property
