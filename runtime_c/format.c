@@ -7,15 +7,16 @@ static void tp_format(char *text, size_t size, const char *format, va_list value
     enum { ROOM = 64 };
     const char *const end = text + size - ROOM;
     for (; *format && text < end; format++) {
+        const size_t room = (size_t)(end - text) + ROOM;
         int length = 1;
         if (*format != '%' || *++format == '%') *text = *format;
-        else if (*format == 'd') length = snprintf(text, ROOM, "%lld", (long long)va_arg(values, int64_t));
-        else if (*format == 'b') length = snprintf(text, ROOM, "%s", va_arg(values, int) ? "true" : "false");
-        else if (*format == 's') length = snprintf(text, ROOM, "%s", va_arg(values, const char *));
-        else if (*format == 'f') length = snprintf(text, ROOM, "%f", va_arg(values, double));
-        else if (*format == 'e') length = snprintf(text, ROOM, "%e", va_arg(values, double));
-        else length = snprintf(text, ROOM, "%llu", (unsigned long long)va_arg(values, uint64_t));
-        text += length < ROOM ? length : ROOM - 1;
+        else if (*format == 'd') length = snprintf(text, room, "%lld", (long long)va_arg(values, int64_t));
+        else if (*format == 'b') length = snprintf(text, room, "%s", va_arg(values, int) ? "true" : "false");
+        else if (*format == 's') length = snprintf(text, room, "%s", va_arg(values, const char *));
+        else if (*format == 'f') length = snprintf(text, room, "%f", va_arg(values, double));
+        else if (*format == 'e') length = snprintf(text, room, "%e", va_arg(values, double));
+        else length = snprintf(text, room, "%llu", (unsigned long long)va_arg(values, uint64_t));
+        text += (size_t)length < room ? (size_t)length : room - 1;
     }
     *text = '\0';
 }

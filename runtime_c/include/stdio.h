@@ -5,6 +5,7 @@ typedef struct tp_file FILE;
 int printf(const char *, ...);
 int sprintf(char *, const char *, ...);
 int snprintf(char *, size_t, const char *, ...);
+int vsnprintf(char *, size_t, const char *, __builtin_va_list);
 int fprintf(FILE *, const char *, ...);
 int fputs(const char *, FILE *);
 FILE *fopen(const char *, const char *);

@@ -12,3 +12,4 @@ long long llabs(long long);
 void free(void *);
 char *getenv(const char *);
 int atoi(const char *);
+long strtol(const char *, char **, int);

@@ -6,3 +6,4 @@
 #define _SC_NPROCESSORS_ONLN 84
 #endif
 long sysconf(int);
+int getpid(void);

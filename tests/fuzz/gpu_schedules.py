@@ -40,7 +40,7 @@ class GpuLoops(LoopScheduler):
         if not pure:
             return False
         chosen = pure[: dice.randint(1, min(len(pure), 3))]
-        if dice.chance(0.4):
+        if not chosen[0].extent and dice.chance(0.4):
             width = dice.choice((2, 4, 4, 8, 3))
             self.mark("vectorize" if dice.chance(0.8) or self.room < width else "unroll", chosen[0], width)
             chosen[0] = next(

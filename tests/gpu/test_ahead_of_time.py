@@ -10,8 +10,9 @@ import pytest
 
 import transpiler as hl
 from tests.support import STRICT, command
+from transpiler import cli
 
-from .pipelines import blur, blurred_by_numpy, numbers, x, xi, xo, y, yi, yo
+from .pipelines import blur, blurred_by_numpy, numbers, with_nvcc, x, xi, xo, y, yi, yo
 
 Output = hl.OutputFileType
 MAIN = r"""
@@ -41,6 +42,17 @@ int main(int count, char **paths) {
     for (int i = 0; i < 13 * 21; i++) printf("%d ", pixels[2][i]);
     return 0;
 }
+"""
+GENERATOR = """
+import transpiler as hl
+
+@hl.generator(name="twice")
+class Twice:
+    image = hl.InputBuffer(hl.Float(32), 2)
+    result = hl.OutputBuffer(hl.Float(32), 2)
+
+    def generate(self):
+        self.result[hl._] = self.image[hl._] * 2
 """
 
 
@@ -121,3 +133,16 @@ def test_nvrtc_compiles_the_kernels(run_python, mock_environment):
         run_python(program, MOCK_CUDA_REAL_IMAGES=1, **mock_environment | {"PATH": os.environ["PATH"]})
         == "True"
     )
+
+
+@pytest.mark.parametrize("target", ["arm-64-android-opencl", "arm-32-android-opencl", "arm-64-osx-opencl"])
+def test_an_object_is_built_for_another_system(target, tmp_path):
+    write_pipelines(tmp_path, hl.Target(target))
+    assert "dlopen" in command("llvm-nm-19", tmp_path / "blur.o")
+
+
+def test_a_generator_is_scheduled_for_a_gpu_on_the_command_line(tmp_path):
+    (tmp_path / "gen.py").write_text(GENERATOR)
+    words = "generate gen.py -g twice -e c_source,h,device_code -o . target=host-cuda autoscheduler=auto"
+    cli.main([str(tmp_path / w) if w in ("gen.py", ".") else w for w in words.split()])
+    assert with_nvcc((tmp_path / "twice.cu").read_text(), tmp_path)

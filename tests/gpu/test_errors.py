@@ -82,7 +82,7 @@ def test_too_much_shared_memory(target):
     blurred.gpu_blocks(y)
     rows.compute_at(blurred, y).gpu_threads(y)
     image.set(numbers())
-    with pytest.raises(hl.HalideError, match="too much shared memory: a block needs 36000000 bytes"):
+    with pytest.raises(hl.HalideError, match=r"too much shared memory: a block needs 36000000 bytes.*Heap"):
         blurred.realize([3_000_000, 1], target)
     assert blurred.realize([21, 13], target)[0, 0] and still_works(target)
 

@@ -73,8 +73,11 @@ def workers(tmp_path_factory):
         yield {name: stack.enter_context(contextlib.closing(Worker(folder))) for name in ("opencl", "cuda")}
 
 
-# 75 and 109 once had barriers in branches.
-@pytest.mark.parametrize(("runner", "seed"), [*(("gpu", i) for i in range(24)), ("auto", 75), ("auto", 109)])
+# Those after the first run have barriers in branches, or a bound from a Param that is far too large.
+@pytest.mark.parametrize(
+    ("runner", "seed"),
+    [*(("gpu", i) for i in range(24)), ("auto", 75), ("auto", 109), ("gpu", 2128), ("gpu", 5657)],
+)
 def test_a_random_pipeline(runner, seed, target, workers, tmp_path):
     name = "cuda" if target is CUDA else "opencl"
     job = job_for(runner, *generate(seed, on_gpu=runner == "gpu"), f"host-{name}")

@@ -207,3 +207,26 @@ def test_a_gpu_schedule_is_stored(target):
     assert np.array_equal(
         pickle.loads(pickle.dumps(blurred)).realize([21, 13], target), blurred_by_numpy(numbers())
     )
+
+
+def test_large_arrays_for_each_thread_take_turns_in_memory(target):
+    """All at once they would take 2.4 GB."""
+    table, f = hl.Func(), hl.Func()
+    table[x] = x
+    f[x, y] = table[x] + y
+    table.compute_at(f, xi).bound_storage(x, 100_000)
+    assert np.array_equal(tiled(f).realize([101, 60], target), np.add.outer(np.arange(60), np.arange(101)))
+
+
+def test_a_gpu_schedule_is_explained_timed_and_animated():
+    (image, rows, blurred), target = blur(), hl.Target("host-opencl")
+    BLURS["shared"](rows, blurred)
+    image.set(numbers())
+    text = repr(blurred.explain(target, [64, 64]))
+    assert (
+        "192 bytes of int32, for each block" in text
+        and "blocks over xo and yo, threads over xi and yi" in text
+    )
+    assert blurred.profile([21, 13], target, 0).seconds > 0 and blurred.animate([9, 5]).frames
+    blurred.realize([21, 13], target)
+    assert hl.benchmark({"tiled": blurred}, [21, 13], 0.01).seconds["tiled"] > 0

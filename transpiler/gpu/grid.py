@@ -27,7 +27,6 @@ from ..ir.types import INDEX
 from ..lower.kernels import AXES
 
 BLOCKS, THREADS = ([Spread(level, axis) for axis in range(len(AXES))] for level in GpuLevel)
-MOST_BLOCKS_ALONG = 65535  # y or z, in one launch
 _MOST_POSITIONS = {GpuLevel.BLOCK: (1 << 31) - 1, GpuLevel.THREAD: 1 << 16}
 # How many share a loop whose length the host cannot bound.
 _GUESSES = dict(zip((*BLOCKS, *THREADS), (64, 16, 4, 32, 4, 2), strict=True))
@@ -100,10 +99,10 @@ class Grid:
     def position(self, spread: Spread) -> Node:
         return self.positions[spread] if self.sizes[spread].hi > 1 else index.ZERO
 
-    def rank_among(self, axes: list[Spread]) -> Node:
-        """Of this thread in its block, or of this block in the grid."""
+    def thread_rank(self) -> Node:
+        """Within its block."""
         rank = index.ZERO
-        for spread in axes[::-1]:
+        for spread in THREADS[::-1]:
             rank = index.add(index.mul(rank, self.sizes[spread]), self.position(spread))
         return rank
 

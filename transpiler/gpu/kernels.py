@@ -33,8 +33,7 @@ from ..ir.stmt import (
     written_by,
 )
 from ..ir.traverse import find, substitution
-from ..ir.types import BOOL, I32, INDEX, U8, c_name
-from ..lower.kernels import AXES
+from ..ir.types import BOOL, U8, c_name
 from ..lower.layout import Layout
 from ..lower.memory import saturating_product
 from ..lower.naming import name_values, without_dead_code
@@ -45,9 +44,10 @@ from ..lower.tidy import tidy
 from ..lower.unroll import unroll
 from .atomics import require_single_updates, with_atomics
 from .barriers import Barriers, with_sole_writers, without_branches
+from .batches import Batches
 from .dialects import Dialect, Space
 from .failures import Failures
-from .grid import BLOCKS, MOST_BLOCKS_ALONG, THREADS, Grid, is_spread
+from .grid import THREADS, Grid, is_spread
 from .offsets import with_short_offsets
 from .spaces import common_arrays, has_threads, in_pool, with_placements, with_spaces
 from .vectors import Vectors, lanes_by_array, written_out
@@ -173,15 +173,6 @@ class Kernels:
             body, grid = self._threads_code(failures.noted([loop]), stage.text)
         except HalideError as error:
             raise HalideError(error.message, error.fix, loop.location) from None
-        sizes, firsts = dict(grid.sizes), {}
-        for spread in BLOCKS[1:]:
-            if sizes[spread].hi > MOST_BLOCKS_ALONG:
-                position = grid.positions[spread]
-                firsts[spread] = first = Variable(f"first_{position.name}", INDEX, (0, position.hi))
-                sizes[spread] = index.minimum(
-                    index.sub(sizes[spread], first), index.number(MOST_BLOCKS_ALONG)
-                )
-
         written = written_by(body)
         arrays = sorted((v for v in free_in(body) if isinstance(v.source, Layout)), key=lambda v: v.name)
         typed = {v: self._global(v.name, v.source, v not in written) for v in arrays}
@@ -197,7 +188,7 @@ class Kernels:
             body, small.union(typed.values() if self._platform.limits_gpu_sizes else ())
         )
 
-        thread = grid.rank_among(THREADS), _product(grid.sizes[spread] for spread in THREADS)
+        thread = grid.thread_rank(), _product(grid.sizes[spread] for spread in THREADS)
         shared = Variable("shared", dialect.pointer(U8, Space.SHARED))
         body, before, shared_bytes = in_pool(
             body, Placement.SHARED, shared, thread, self._typical, self._platform
@@ -205,27 +196,20 @@ class Kernels:
         own = Variable("block_memory", dialect.pointer(U8, Space.GLOBAL))
         body, more, own_bytes = in_pool(body, Placement.SCRATCH, own, thread, self._typical, self._platform)
         before += more
+        batches = Batches(grid, own_bytes if own in free_in(body) else None)
         if own in free_in(body):
-            total = _product((own_bytes, *(grid.sizes[spread] for spread in BLOCKS)))
             # It is reached through pointers alone, so its size has no limit.
             layout = Layout(f"{stage.func}_memory", U8, U8, [], [], [], capacity=index.ONE)
             typed[layout.pointer] = whole = self._global(layout.name, layout, False)
             written.add(layout.pointer)
-            before.append(Allocate(layout.pointer, U8, (total,)))
-            body.insert(0, Let(own, build.address(whole, index.mul(grid.rank_among(BLOCKS), own_bytes))))
+            before.append(Allocate(layout.pointer, U8, (own_bytes, *batches.most.values())))
+            body.insert(0, Let(own, build.address(whole, index.mul(batches.rank(), own_bytes))))
 
-        head: Body = []
-        for spread, position in grid.positions.items():
-            text = dialect.positions[spread.level].format(axis=AXES[spread.axis or 0], number=spread.axis)
-            most = MOST_BLOCKS_ALONG if spread in firsts else position.hi
-            value = build.cast(INDEX, build.assume(build.intrinsic(f"(int32_t){text}", I32), 0, most))
-            head.append(Let(position, index.add(value, firsts.get(spread, index.ZERO))))
-        shape = (*(sizes[spread] for spread in (*BLOCKS, *THREADS)), shared_bytes)
-        launch: Body = [self._extracted(head + body, loop, stage, typed, written, shared, shape)]
-        for spread, first in firsts.items():
-            last = index.shifted(grid.sizes[spread], -1)
-            launch = [For(first, index.ZERO, last, launch, step=MOST_BLOCKS_ALONG)]
-        return [*failures.before, *before, *launch, *failures.after]
+        shape = (*batches.sizes(), *(grid.sizes[spread] for spread in THREADS), shared_bytes)
+        launch = self._extracted(
+            batches.positions(dialect) + body, loop, stage, typed, written, shared, shape
+        )
+        return [*failures.before, *before, *batches.around(launch), *failures.after]
 
     def _global(self, name: str, layout: Layout, read_only: bool) -> Variable:
         return Variable(name, self._dialect.pointer(layout.element, Space.GLOBAL, read_only), source=layout)

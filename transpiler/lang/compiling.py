@@ -89,6 +89,8 @@ class Compiling(Showing):
         if runner is None or not runner.pipeline.is_current():
             chosen = runner.pipeline.wanted if runner else _target(target, get_jit_target_from_environment)
             runner = self._runners[name] = Runner.of(JitPipeline(self._frozen_program(), None, chosen))
+            if runner.pipeline.uses_gpu:
+                self._runners[""] = runner  # No other target could run it.
         return runner
 
     def compile_jit(self, target: Target | None = None) -> None:

@@ -64,8 +64,8 @@ def lay_out(realization: Realization, regions: Regions) -> None:
         capacity = index.maximum(index.extent(*whole[d]), index.ZERO).called(f"{producer.name}_extent{d}")
         if d in realization.folds:
             extent = capacity = realization.folds[d]
-        elif store.is_on_gpu and (steady := _steady(lo, hi, most, regions)):
-            extent = capacity = index.maximum(steady, index.ZERO)
+        elif store.is_on_gpu and (steady := _steady(lo, hi, most, regions)) and not steady.is_const:
+            capacity = index.minimum(capacity, index.maximum(steady, index.ZERO))
         elif extent.is_const or (most is not None and most <= _MOST_FIXED_EXTENT):
             extent = capacity = extent if extent.is_const else index.number(most or 0)
         elif most is not None:

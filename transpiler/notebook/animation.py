@@ -137,6 +137,7 @@ class Animation:
         for source in watched.sources:
             if isinstance(source, Function):
                 source.drop_threads()
+                source.drop_gpu()
                 source.schedule.memoized, source.schedule.debug_file = False, None
                 source.schedule.trace_loads = source.schedule.trace_stores = (
                     source.schedule.trace_realizations

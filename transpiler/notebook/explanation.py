@@ -12,7 +12,7 @@ from ..analysis.intervals import Intervals, hull
 from ..autoschedule.estimates import Estimates
 from ..deep_stack import with_deep_stack
 from ..ir.node import Node
-from ..ir.stmt import LoopKind
+from ..ir.stmt import GpuLevel, LoopKind
 from ..lower.graph import Producer
 from ..lower.nest import Nest
 from ..lower.scopes import Instance, Realization, Scope
@@ -39,6 +39,7 @@ class StageReport:
     computed: int
     recomputed: float
     within: str = ""  # the stage whose innermost loop computes it, if there is one
+    gpu: str = ""  # its loops over blocks and threads, if it runs on a GPU
     lanes: int = 0
     isa: str = ""
     instructions: Counter[str] = field(default_factory=Counter)
@@ -46,7 +47,9 @@ class StageReport:
 
     @property
     def vectors(self) -> str:
-        return f"{self.lanes} lanes of {self.isa}" if self.lanes else "scalar" * bool(self.scalar)
+        return self.gpu or (
+            f"{self.lanes} lanes of {self.isa}" if self.lanes else "scalar" * bool(self.scalar)
+        )
 
     def details(self) -> list[str]:
         listed = ", ".join(
@@ -69,6 +72,15 @@ def _host(realization: Realization) -> str:
     if owner is None or owner.body is None or realization.scope is not owner.innermost:
         return ""
     return _host(owner.realization) or owner.realization.producer.function.stage_name(owner.body.stage)
+
+
+def _gpu(instances: list[Instance]) -> str:
+    if not instances or not instances[0].innermost.is_on_gpu:
+        return ""
+    loops = [loop.source for loop in instances[0].plan.loops[::-1]]
+    kinds = (("blocks", "gpu_block"), ("threads", "gpu_thread"), ("vectors", "vectorized"))
+    named = ((word, [loop.variable.name for loop in loops if loop.kind_name == kind]) for word, kind in kinds)
+    return "On the GPU" + "".join(f", {word} over {' and '.join(names)}" for word, names in named if names)
 
 
 def _share_repeated(computed: float, needed: int) -> float:
@@ -96,7 +108,9 @@ class _Surveyor:
         is_private = any(
             s.loop and s.loop.source.kind is LoopKind.PARALLEL for s in realization.store.outward()
         )
-        return text + ", for each thread" * is_private, size
+        levels = {scope.gpu_level for scope in realization.store.outward()}
+        is_shared = GpuLevel.BLOCK in levels and GpuLevel.THREAD not in levels
+        return text + (", for each block" if is_shared else ", for each thread" * is_private), size
 
     def stored(self, producer: Producer) -> Iterator[StageReport]:
         regions, counts, own = self._nest.regions, self._counts, self._realizations[producer]
@@ -115,7 +129,15 @@ class _Surveyor:
             storage, size = self._storage(first) if number == 0 else ("in place", 0)
             name, share = producer.function.stage_name(number), _share_repeated(computed, needed)
             yield StageReport(
-                name, self._numbers(whole), place, storage, size, round(computed), share, _host(first)
+                name,
+                self._numbers(whole),
+                place,
+                storage,
+                size,
+                round(computed),
+                share,
+                _host(first),
+                _gpu(instances),
             )
 
     def inlined(self) -> dict[Function, StageReport]:
@@ -175,7 +197,7 @@ class Explanation:
                     report.isa, widest = max(own, key=lambda pair: pair[1].lanes)
                     report.lanes, report.instructions = widest.lanes, widest.instructions
                     report.scalar = [*dict.fromkeys(reason for _, loop in own for reason in loop.scalar)]
-                if not report.lanes and not report.scalar:
+                if not report.lanes and not report.scalar and not report.gpu:
                     report.scalar = [
                         f"all of it, since {self._why_scalar(function, bool(module.isa), bool(own))}"
                     ]
@@ -201,7 +223,7 @@ class Explanation:
                 f"{stage.name}: {box_text(stage.region)}, {stage.place}",
                 f"    Storage: {stage.storage}.",
                 f"    Recomputed: {stage.recomputed:.0%} of {stage.computed:,} values.",
-                *[f"    {stage.vectors}."] * bool(stage.lanes),
+                *[f"    {stage.vectors}."] * bool(stage.lanes or stage.gpu),
                 *(f"    {line}" for line in stage.details()),
             ]
         return "\n".join(lines)

@@ -143,6 +143,11 @@ def _agree(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
     return len(ours) == len(theirs) and all(map(close, map(np.asarray, ours), map(np.asarray, theirs)))
 
 
+def _realize(candidate: Compiling, result: Any) -> None:
+    candidate.realize(result)
+    (result[0] if type(result) is tuple else result).device_sync()
+
+
 def benchmark(candidates: Mapping[str, Any], sizes: Sequence[int], seconds: float) -> Timings:
     if not isinstance(candidates, Mapping) or not candidates:
         raise HalideError("benchmark needs a dict of candidates.", 'write it as in {"root": f, "tiled": g}.')
@@ -151,7 +156,7 @@ def benchmark(candidates: Mapping[str, Any], sizes: Sequence[int], seconds: floa
     for name, candidate in candidates.items():
         if isinstance(candidate, Compiling):
             result = candidate.realize(sizes)
-            calls[name] = partial(candidate.realize, result)
+            calls[name] = partial(_realize, candidate, result)
         elif callable(candidate):
             result, calls[name] = candidate(), candidate
         else:

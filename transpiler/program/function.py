@@ -13,7 +13,7 @@ from ..ir.stmt import LoopKind
 from ..ir.traverse import find
 from ..ir.types import I32, DType, Number
 from .parameter import BufferParameter
-from .schedule import Axis, DimensionSchedule, FunctionSchedule, Loop, StageSchedule
+from .schedule import Axis, DimensionSchedule, FunctionSchedule, Loop, MemoryType, StageSchedule
 from .snapshot import AutomaticChange, revert_factoring, revert_placement
 
 # Operands are alternatives: the update is made once with the first of each, once with the second, and so on.
@@ -169,6 +169,14 @@ class Function:
                     loop.made_serial() if loop.kind is LoopKind.PARALLEL and not loop.gpu_level else loop
                     for loop in loops
                 ]
+
+    def drop_gpu(self) -> None:
+        """Leaves the loops in the same order, on the host."""
+        for schedule in (branch.schedule for stage in self.stages for branch in stage.branches()):
+            schedule.loops[:] = [loop.made_serial() if loop.gpu_level else loop for loop in schedule.loops]
+            schedule.single_thread = False
+        if self.schedule.memory is MemoryType.GPUShared:
+            self.schedule.memory = MemoryType.Auto
 
     def reset_schedule(self) -> None:
         """Estimates stay, and so do bounds, which say what is computed."""
