@@ -3,6 +3,7 @@ import pickle
 
 import pytest
 
+import transpiler
 from transpiler import target as hl
 from transpiler.errors import HalideError
 from transpiler.lang import types
@@ -161,8 +162,8 @@ def test_environment(monkeypatch):
 
 
 def test_devices():
-    assert hl.host_supports_target_device(Target("host"))
-    assert not hl.host_supports_target_device(Target("host-metal"))
+    assert transpiler.host_supports_target_device(Target("host"))
+    assert not transpiler.host_supports_target_device(Target("host-metal"))
     assert hl.target_feature_for_device_api(DeviceAPI.Hexagon) is F.HVX
     assert hl.target_feature_for_device_api(getattr(DeviceAPI, "None")) is F.FeatureEnd
 
