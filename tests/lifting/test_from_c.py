@@ -89,3 +89,11 @@ def test_wrong_arguments_are_refused(args, message):
 def test_nothing_to_lift_says_why():
     with pytest.raises(hl.HalideError, match="carried dependence"):
         hl.from_c("void f(int *a, int n) { for (int i = 1; i < n; i++) a[i] += a[i - 1]; }")
+
+
+def test_negative_counters_that_are_divided_stay_in_vectors():
+    kernel = hl.from_c("void f(int *o, int n) { for (int i = -n; i < n; i++) o[i + n] = i / 4 + i % 3; }")
+    kernel(result := np.zeros(200, np.int32), 100)
+    counters = np.arange(-100, 100)
+    assert np.array_equal(result, np.trunc(counters / 4) + np.fmod(counters, 3))
+    assert "tp_skip" not in kernel.c_source()

@@ -31,6 +31,14 @@ def test_int32_arithmetic_on_bytes_runs_in_16_bit_lanes(tmp_path):
     assert "_epi32(" not in source
 
 
+@pytest.mark.parametrize("count", [1, 20, 48, 49])
+def test_the_low_bits_of_an_unsigned_quotient_need_no_wide_lanes(count, tmp_path):
+    values = data(np.int16, 200)
+    f = vectorized(hl.i16(hl.u64(hl.Buffer(values)[x]) / hl.u64(1 << count)))
+    assert np.array_equal(f.realize([200]), (values.astype(np.uint64) >> np.uint64(count)).astype(np.int16))
+    assert ("_epi64(" in c_source(f, tmp_path, AVX2)) == (count > 48)
+
+
 def test_a_func_is_stored_in_the_narrowest_type_that_holds_it(tmp_path):
     image, wide = hl.ImageParam(hl.UInt(8), 1, "image"), hl.Func("wide")
     wide[x] = hl.i32(image[x]) - 3 * hl.i32(image[x + 1])

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ..ir import build, op
 from ..ir.node import Node, Variable
 from ..ir.term import Term
-from ..ir.traverse import Rewriter, postorder
+from ..ir.traverse import Rewriter, find, postorder
 from ..ir.types import BOOL, I32, I64, U32, DType
 from .model import Unliftable, has_data, is_invariant
 from .polynomial import Polynomial
@@ -94,6 +94,20 @@ def _quotient(a: Node, b: Node) -> Node:
     else:
         moved = Term(build.select((x < 0).node, (x + (size - 1)).node, a, usually=False))
     return (moved / size if b.value > 0 else -(moved / size)).node
+
+
+def for_either_sign(value: Node) -> Node:
+    """A position that is divided is taken to be positive only in a coordinate, where loads gain by it."""
+
+    def unmarked(node: Node) -> Node:
+        is_rounding = node.op == op.SELECT and node.value is False and node.args[0].op == op.LT
+        return (
+            build.select(node.args[0], node.args[1], node.args[2])
+            if is_rounding and node.args[1].op == op.ADD and not has_data(node)
+            else node
+        )
+
+    return Rewriter(unmarked, {call: call for call in find([value], op.CALL)})(value)
 
 
 def binary(symbol: str, a: Node, b: Node) -> Node:

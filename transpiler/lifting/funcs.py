@@ -10,6 +10,7 @@ from ..ir.traverse import Rewriter, postorder, substitution
 from ..ir.types import I32, DType
 from ..program.define import add_definition
 from ..program.function import BUNDLE, Function, ReductionDomain, calls_to, read_buffer
+from .arithmetic import for_either_sign
 from .bounds import Bounds, either, normalized
 from .inputs import SHORT_STRIDE
 from .model import Loop, Read, Reduction, Unliftable
@@ -81,7 +82,7 @@ class Builder:
         values: list[Node],
         domain: ReductionDomain | None = None,
     ) -> None:
-        args, values = tuple(map(normalized_call, args)), [*map(normalized, values)]
+        args, values = tuple(map(normalized_call, args)), [for_either_sign(normalized(v)) for v in values]
         if state := next((v for node in (*args, *values) for v in node.free if v.owner), None):
             raise Unliftable(f"{state.name} carries a value from one iteration to the next")
         for i, value in enumerate(values):

@@ -31,6 +31,24 @@ def holding(*nodes: Node, prefer_signed: bool = False) -> DType:
     return found.as_signed if prefer_signed and found.as_signed.holds(lo, hi) else found
 
 
+def _as_signed_shift(node: Node, result: DType) -> Node | None:
+    """A negative value that C has made unsigned has the same low bits after either kind of shift."""
+    if node.op not in (op.SHR, op.DIV) or node.type.signed or not node.args[1].is_const:
+        return None
+    value, by = node.args[0], node.args[1].value
+    count = by if node.op == op.SHR else by.bit_length() - 1
+    if (
+        value.op != op.CAST
+        or (node.op == op.DIV and by.bit_count() != 1)
+        or result.bits + count > node.type.bits
+    ):
+        return None
+    inner = value.args[0]
+    if not inner.type.is_integer or inner.lo >= 0 or inner.type.bits > node.type.bits:
+        return None
+    return build.binary(op.SHR, inner, build.const(inner.type, min(count, inner.type.bits - 1)))
+
+
 class Narrower:
     """`inner` are the variables that `loop` declares, and `pairs` allows instructions that add products."""
 
@@ -124,6 +142,8 @@ class Narrower:
             return self._bitwise(node, result)
         if name == op.SELECT:
             return build.select(self(args[0]), self.to(args[1], result), self.to(args[2], result))
+        if signed := _as_signed_shift(node, result):
+            return self.to(signed, result)
         exact = build.cast(node.type, self._whole(node)) if wraps(node) else self._whole(node)
         return build.cast(result, build.assume(exact, node.lo, node.hi) if node.fits(exact.type) else exact)
 
