@@ -36,6 +36,8 @@
     F(int, nvrtcGetProgramLog, (void *program, char *log)) \
     F(int, nvrtcGetCUBINSize, (void *program, size_t *size)) \
     F(int, nvrtcGetCUBIN, (void *program, char *image)) \
+    F(int, nvrtcGetPTXSize, (void *program, size_t *size)) \
+    F(int, nvrtcGetPTX, (void *program, char *text)) \
     F(int, nvrtcDestroyProgram, (void **program))
 
 typedef struct tp_cuda_api {
@@ -121,22 +123,30 @@ static bool tp_nvrtc_open(char *why) {
     return tp_refuse(why, "there is no libnvrtc.so.%d to compile the kernels with.", api->version / 1000);
 }
 
-/* The caller frees the result. */
+/* The caller frees the result. For a GPU that is newer than NVRTC it is PTX, which the driver finishes. */
 static char *tp_cuda_compile(char *why, const char *source, size_t *size) {
+    enum { INVALID_OPTION = 5 };
+    const tp_cuda_api *api = &tp_cu;
     char architecture[40], *result = NULL;
-    snprintf(architecture, sizeof architecture, "--gpu-architecture=sm_%d", tp_cuda_architecture());
     const char *const options[] = {architecture, "--fmad=false", "-w"};
     void *program = NULL;
+    int status = INVALID_OPTION, attempts = 0;
     if (!tp_nvrtc_open(why)) return NULL;
     tp_refuse(why, "the host has no memory left.");
-    if (tp_cu.nvrtcCreateProgram(&program, source, "kernels.cu", 0, NULL, NULL) != 0) return NULL;
-    const bool is_compiled = tp_cu.nvrtcCompileProgram(program, 3, options) == 0;
-    if ((is_compiled ? tp_cu.nvrtcGetCUBINSize : tp_cu.nvrtcGetProgramLogSize)(program, size) == 0) {
+    snprintf(architecture, sizeof architecture, "--gpu-architecture=sm_%d", tp_cuda_architecture());
+    for (; attempts < 2 && status == INVALID_OPTION; attempts++) {
+        if (program) api->nvrtcDestroyProgram(&program);
+        if (api->nvrtcCreateProgram(&program, source, "kernels.cu", 0, NULL, NULL) != 0) return NULL;
+        status = api->nvrtcCompileProgram(program, 3, options);
+        snprintf(architecture, sizeof architecture, "--gpu-architecture=compute_75");
+    }
+    const bool is_ptx = attempts > 1;
+    if ((status ? api->nvrtcGetProgramLogSize : is_ptx ? api->nvrtcGetPTXSize : api->nvrtcGetCUBINSize)(program, size) == 0) {
         result = (char *)calloc(*size + 1, 1);
     }
-    if (result) (is_compiled ? tp_cu.nvrtcGetCUBIN : tp_cu.nvrtcGetProgramLog)(program, result);
-    tp_cu.nvrtcDestroyProgram(&program);
-    if (is_compiled || !result) return result;
+    if (result) (status ? api->nvrtcGetProgramLog : is_ptx ? api->nvrtcGetPTX : api->nvrtcGetCUBIN)(program, result);
+    api->nvrtcDestroyProgram(&program);
+    if (status == 0 || !result) return result;
     tp_refuse(why, "NVRTC could not compile the kernels:\n%s", result);
     free(result);
     return NULL;

@@ -117,7 +117,8 @@ def test_a_python_extension_brings_its_result_back(tmp_path):
     assert done.stdout == "315\n", done.stderr
 
 
-def test_nvrtc_compiles_the_kernels(run_python, mock_environment):
+@pytest.mark.parametrize("major", [9, 77], ids=["known GPU", "future GPU"])
+def test_nvrtc_compiles_the_kernels(major, run_python, mock_environment):
     """The real one does. The mock takes its image, and runs nothing."""
     program = """
         from samples import unscheduled
@@ -130,7 +131,7 @@ def test_nvrtc_compiles_the_kernels(run_python, mock_environment):
         print("libnvrtc.so.13" in open("/proc/self/maps").read())
     """
     assert (
-        run_python(program, MOCK_CUDA_REAL_IMAGES=1, **mock_environment | {"PATH": os.environ["PATH"]})
+        run_python(program, MOCK_CUDA_REAL_IMAGES=major, **mock_environment | {"PATH": os.environ["PATH"]})
         == "True"
     )
 

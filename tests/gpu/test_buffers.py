@@ -1,5 +1,6 @@
 """Where a Buffer's values are, and that no way of reading one is stale."""
 
+import gc
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -132,6 +133,24 @@ def test_a_buffer_moves_between_apis(cuda):
     assert np.array_equal(second, numbers() * 4)
 
 
+def test_a_pipeline_outlives_its_twin(target):
+    first, second, third = (doubling(target) for _ in range(3))
+    first(numbers(), new_buffer())
+    del first, third
+    gc.collect()
+    second(numbers(), result := new_buffer())
+    assert np.array_equal(result, numbers() * 2)
+
+
+def test_a_pickle_out_of_band_shares_the_host(target):
+    double, source, parts = doubling(target), new_buffer(), []
+    twin = pickle.loads(pickle.dumps(source, 5, buffer_callback=parts.append), buffers=parts)
+    for value in (1, 5):
+        twin.fill(value)
+        double(source, result := new_buffer())
+        assert result.all_equal(2 * value)
+
+
 def test_threads_share_a_pipeline_and_an_input(target):
     double, source = doubling(target), hl.Buffer(numbers())
 
@@ -156,6 +175,8 @@ def test_transfers_and_memory_are_no_more_than_needed(run_python, mock_environme
             image.set(blurred.realize([21, 13], hl.Target("host-cuda")))
         image.get()[0, 0], image.get()[1, 1]
         print(*map(ctypes.CDLL("libcuda.so.1").mock_count, range(4)))
+        image.get().device_free()
+        assert ctypes.CDLL("libcuda.so.1").mock_count(3) == 0
         """,
         **mock_environment,
     )

@@ -29,6 +29,9 @@ class DLTensor(ctypes.Structure):
     )
 
 
+GIVEN = []  # what capsules point to, which may outlive their Tensors
+
+
 class Driver:
     def __init__(self):
         self.library, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
@@ -61,9 +64,9 @@ class Tensor:
 
     def __dlpack__(self, stream):
         self.streams.append(stream)
-        self._given = [*getattr(self, "_given", ()), DLTensor.from_buffer_copy(self._tensor)]
+        GIVEN.append((self._tensor, DLTensor.from_buffer_copy(self._tensor)))
         new = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
-        return new(("PyCapsule_New", ctypes.pythonapi))(ctypes.addressof(self._given[-1]), b"dltensor", None)
+        return new(("PyCapsule_New", ctypes.pythonapi))(ctypes.addressof(GIVEN[-1][1]), b"dltensor", None)
 
     def numpy(self):
         return self._driver.read(self.address, self._like)
@@ -99,6 +102,13 @@ def test_a_buffer_follows_the_tensor_and_its_stream(cuda, driver, mock_driver):
     assert not np.asarray(buffer).flags.writeable
     with pytest.raises(hl.HalideError, match="shares its GPU memory"):
         buffer.fill(0)
+
+
+def test_a_view_of_a_tensors_buffer_sees_a_call(cuda, driver):
+    tensor = Tensor(driver, numbers() * 0)
+    view = np.asarray(buffer := hl.Buffer(tensor))
+    doubling(cuda)(numbers(), buffer)
+    assert np.array_equal(view, numbers() * 2)
 
 
 def test_a_result_is_lent_and_outlives_its_buffer(cuda, driver):

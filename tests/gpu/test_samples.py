@@ -73,10 +73,17 @@ def workers(tmp_path_factory):
         yield {name: stack.enter_context(contextlib.closing(Worker(folder))) for name in ("opencl", "cuda")}
 
 
-# Those after the first run have barriers in branches, or a bound from a Param that is far too large.
+# Those after the first run have barriers in branches, shared arrays in loops, or a far too large bound.
 @pytest.mark.parametrize(
     ("runner", "seed"),
-    [*(("gpu", i) for i in range(24)), ("auto", 75), ("auto", 109), ("gpu", 2128), ("gpu", 5657)],
+    [
+        *(("gpu", i) for i in range(24)),
+        ("auto", 75),
+        ("auto", 109),
+        ("gpu", 2128),
+        ("gpu", 2411),
+        ("gpu", 5657),
+    ],
 )
 def test_a_random_pipeline(runner, seed, target, workers, tmp_path):
     name = "cuda" if target is CUDA else "opencl"

@@ -87,6 +87,26 @@ def test_a_chain_reuses_shared_memory(target):
     assert np.array_equal(last.realize([70, 90], target), expected)
 
 
+@pytest.mark.parametrize("size", [(64, 32), (70, 21)])
+def test_a_matrix_product_stages_its_factors_and_accumulates_in_registers(size, target):
+    a, b, product = hl.ImageParam(hl.Int(32), 2, "a"), hl.ImageParam(hl.Int(32), 2, "b"), hl.Func("product")
+    k, steps, row = hl.RDom([(0, 19)]), hl.RVar("steps"), hl.Var("row")
+    product[x, y] = 0
+    product[x, y] += a[k, y] * b[x, k]
+    result = product.in_()
+    for stage in (result, product, product.update()):
+        stage.tile(x, y, v, row, 4, 2, hl.TailStrategy.GuardWithIf).unroll(v).unroll(row)
+    result.gpu_tile(x, y, xo, yo, xi, yi, 8, 4)
+    product.compute_at(result, xo).store_in(Memory.Register).gpu_threads(x, y)
+    product.update().split(k.x, steps, k.x, 8).reorder(v, row, k.x, x, y, steps).gpu_threads(x, y)
+    for staged in (a.in_(), b.in_()):
+        staged.compute_at(product, steps).gpu_threads(*staged.args())
+    a.set(left := numbers(size[1], 19))
+    b.set(right := numbers(19, size[0]))
+    assert np.array_equal(result.realize(size, target), left @ right)
+    assert "int32_t product[8];" in kernels_of(result)
+
+
 def test_params_decide_a_tile(target):
     image, radius, side = hl.ImageParam(hl.Int(32), 1), hl.Param(hl.Int(32)), hl.Param(hl.Int(32))
     padded, staged, total = hl.BoundaryConditions.repeat_edge(image), hl.Func(), hl.Func()

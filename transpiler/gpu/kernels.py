@@ -49,6 +49,7 @@ from .dialects import Dialect, Space
 from .failures import Failures
 from .grid import THREADS, Grid, is_spread
 from .offsets import with_short_offsets
+from .owners import with_owned_arrays
 from .spaces import common_arrays, has_threads, in_pool, with_placements, with_spaces
 from .vectors import Vectors, lanes_by_array, written_out
 
@@ -148,8 +149,7 @@ class Kernels:
         outside = {variable for variable in free_in(body) if isinstance(variable.source, Layout)}
         body = unroll(written_out(with_placements(body, is_private=not has_threads(body))))
         body = without_dead_code(carry_in_registers(partition_scalar_loops(keep_in_registers(body))))
-        common = common_arrays(body)
-        body = with_sole_writers(body, common, outside)
+        body = with_owned_arrays(with_sole_writers(body, common_arrays(body), outside))
         grid = Grid(body, outside)
         count = math.prod(grid.sizes[spread].lo for spread in THREADS)
         if count > (self._dialect.most_threads or count):
@@ -162,7 +162,7 @@ class Kernels:
         body = grid.for_one(GpuLevel.BLOCK, body)
         if any(grid.sizes[spread].hi > 1 for spread in THREADS):
             body = without_branches(body) if self._dialect.shuns_branches else body
-            body = Barriers(common, outside, self._dialect).place(body)
+            body = Barriers(common_arrays(body), outside, self._dialect).place(body)
         return grid.for_one(GpuLevel.THREAD, body), grid
 
     def _launch(self, loop: For, stage: Comment) -> Body:

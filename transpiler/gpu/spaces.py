@@ -16,7 +16,7 @@ from .dialects import Dialect, Space
 from .grid import THREADS, is_spread
 
 # Of one array that is a thread's own. Beyond its registers this is the device's memory anyway.
-_MOST_PRIVATE_BYTES = 1024
+MOST_PRIVATE_BYTES = 1024
 _MOST_ASKED_PRIVATE_BYTES = 4096
 SPACES = {Placement.SHARED: Space.SHARED, Placement.SCRATCH: Space.GLOBAL}
 
@@ -26,8 +26,8 @@ def _placement(allocation: Allocate, is_private: bool) -> Placement:
     if asked in SPACES:
         return asked
     if not is_private:
-        return Placement.SHARED
-    most = _MOST_ASKED_PRIVATE_BYTES if asked is Placement.STACK else _MOST_PRIVATE_BYTES
+        return Placement.AUTO  # until it is known whether threads share its elements
+    most = _MOST_ASKED_PRIVATE_BYTES if asked is Placement.STACK else MOST_PRIVATE_BYTES
     is_fixed = all(extent.is_const for extent in allocation.extents)
     size = math.prod(extent.hi for extent in allocation.extents) * allocation.element.bytes
     return Placement.STACK if is_fixed and size <= most else Placement.SCRATCH

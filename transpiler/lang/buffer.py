@@ -222,7 +222,7 @@ class Buffer(BufferDevices):
             f(list(point[::-1]))
 
     def _index(self, coords: Sequence[Any]) -> tuple[int, ...]:
-        shape, mins = self._storage().shape, self.mins
+        shape, mins = self._shaped().shape, self.mins
         if len(coords) != len(mins):
             raise BufferValueError(
                 f"Got {len(coords)} coordinates, but {self._label()} has {len(mins)} dimensions."
@@ -243,7 +243,11 @@ class Buffer(BufferDevices):
                 from .calls import call_buffer
 
                 return call_buffer(self, key)
-        return decode(self.dtype, self._storage()[self._index(coords)]).item()
+        array, at = self._shaped(), self._index(coords)
+        if self.home is not None and self.home.mirror:
+            element: Any = (*at, ...)
+            self.home.for_reading(array[element])
+        return decode(self.dtype, array[at]).item()
 
     def __setitem__(self, key: int | Sequence[int], value: float) -> None:
         coords = key if isinstance(key, tuple | list) else (key,)
@@ -255,12 +259,11 @@ class Buffer(BufferDevices):
         self._for_writing()[self._index(coords)] = encode(self.dtype, value)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        array = self._storage()
-        if dtype is None or array.dtype == dtype:
-            return array.copy() if copy else self._lent()
+        if dtype is None or self._shaped().dtype == dtype:
+            return self._storage().copy() if copy else self._lent()
         if copy is False:
             raise BufferValueError(f"Cannot view a {self.dtype} Buffer as {np.dtype(dtype)} without a copy.")
-        converted: Array = np.asarray(decode(self.dtype, array)).astype(dtype)
+        converted: Array = np.asarray(decode(self.dtype, self._storage())).astype(dtype)
         return converted
 
     def __buffer__(self, flags: int, /) -> memoryview:
@@ -286,7 +289,7 @@ class Buffer(BufferDevices):
 
     def _stored(self) -> tuple[dict[str, Any], Array]:
         """A description in plain data, and the elements in the order that they have in memory."""
-        array = self._storage()
+        array = self._lent()  # A pickle may leave it out of band, where the other Buffer shares it.
         order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
         description = {"name": self._name, "type": (self.dtype.kind, self.dtype.bits), "mins": self.mins}
         return description | {"order": order}, np.asarray(array.transpose(order), order="C")
@@ -298,6 +301,7 @@ class Buffer(BufferDevices):
             array, ir_types.dtype(*description["type"]), (0,) * array.ndim, description["name"]
         )
         result.set_min(description["mins"])
+        result.is_foreign = True
         return result
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:

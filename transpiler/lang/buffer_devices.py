@@ -23,9 +23,10 @@ class BufferDevices(BufferShape):
         return self.array
 
     def _storage(self) -> Array:
+        array = self._shaped()
         if self.home is not None:
-            self.home.for_reading()
-        return self._shaped()
+            self.home.for_reading(array)
+        return array
 
     def _for_writing(self) -> Array:
         array = self._shaped()
@@ -133,10 +134,11 @@ class BufferDevices(BufferShape):
         return 0
 
     def device_free(self) -> int:
-        """Brings the host's copy up to date, lets go of the device's, and returns 0."""
+        """Brings the host's copy up to date, gives the device's and all spare memory back, and returns 0."""
         self.copy_to_host()
-        if self.home is not None:
-            self.home.mirror = None
+        if self.home and self.home.mirror:
+            device, self.home.mirror = self.home.mirror.device, None
+            device.call("device_release", device.interface)
         return 0
 
     def device_detach_native(self) -> int:

@@ -77,12 +77,17 @@ class Mirror:
         home.host_dirty, home.device_dirty = bool(flags & HOST_DIRTY), bool(flags & DEVICE_DIRTY)
         home.may_differ = home.is_exposed and not home.is_trusted
 
-    def pull(self, home: Residence) -> None:
+    def pull(self, home: Residence, part: Array | None) -> None:
+        """What is shared is copied at every read, and so only as much as is wanted."""
         if not (home.device_dirty or self._users or self._owner is not None):
             return
         with gpu.lock:
             self.load_flags(home)
-            self.device.call("copy_to_host", self.whole.words)
+            if part is not None and part is not home.array and self.is_shared:
+                described = self.part(part, home.dtype)
+                self.device.call("copy_to_host", described.words)
+            else:
+                self.device.call("copy_to_host", self.whole.words)
             self.store_flags(home)
 
     def push(self, home: Residence, copies: bool = True) -> None:

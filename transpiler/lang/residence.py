@@ -37,9 +37,9 @@ class Residence:
     def is_exposed(self) -> bool:
         return self.is_foreign or (bool(self._views) and any(view() is not None for view in self._views))
 
-    def for_reading(self) -> None:
+    def for_reading(self, part: Array | None = None) -> None:
         if self.mirror:
-            self.mirror.pull(self)
+            self.mirror.pull(self, part)
 
     def for_writing(self, label: str) -> None:
         if self.mirror and self.mirror.is_shared:
@@ -52,12 +52,12 @@ class Residence:
 
     def lent(self, array: Array) -> Array:
         """A view for others, whose own views all keep it alive."""
-        self.for_reading()
+        self.for_reading(array)
         view = array.view()
+        self._views = [*(old for old in self._views if old() is not None), weakref.ref(view)]
         if self.mirror and self.mirror.is_shared:
             view.flags.writeable = False
         else:
-            self._views = [*(old for old in self._views if old() is not None), weakref.ref(view)]
             self.may_differ, self.is_trusted = True, False
         # NumPy skips over an array that is a view's base, but not over a memoryview.
         return np.asarray(view.data)

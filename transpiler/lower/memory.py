@@ -94,7 +94,7 @@ class MemoryPlan:
                 last = last_use.get(stmt.pointer, position)
                 self._note(stmt, size, in_parallel)
             elif stmt.BODIES:
-                bases[position] = own = Variable("scratch", SCRATCH)
+                bases[position] = own = Variable("scratch", base.type)
                 body[position], size = self._place_inside(stmt, own, in_parallel)
                 last = position
             else:

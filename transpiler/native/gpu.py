@@ -9,6 +9,7 @@ import importlib.util
 import os
 import shutil
 import threading
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +29,15 @@ _IMAGE = "kernels.cubin"
 _SIGNATURES = {
     **dict.fromkeys(("copy_to_host", "device_free", "device_sync_global"), "int(*)(void *, void *)"),
     **dict.fromkeys(("copy_to_device", "device_malloc"), "int(*)(void *, void *, void *)"),
+    "device_release": "void(*)(void *, void *)",
     "device_wrap_native": "int(*)(void *, void *, uint64_t, void *)",
 }
 
 # Held while a buffer's two copies and its flags may disagree.
 lock = threading.RLock()
+_attached: dict[
+    int, list[bytes | None]
+] = {}  # an image for each user of a library, of which the first serves
 _failure = threading.local()
 _on_error = ffi.callback(
     "void(*)(char *)", lambda text: setattr(_failure, "text", ffi.string(text).decode(errors="replace"))
@@ -87,7 +92,28 @@ class Device:
         """Until the device is idle, which with CUDA includes other libraries' streams."""
         self.call("device_sync_global", self.interface)
 
-    def image_of(self, source: str) -> bytes | None:
+    def attach(self, library: process.Library, source: str) -> None:
+        """Equal pipelines share one loaded library, which keeps its kernels until the last has gone."""
+        attach, image = (
+            library.function("void(*)(void *, char *)", runtime.JIT_ATTACH_GPU),
+            self._image_of(source),
+        )
+        key = int(ffi.cast("uintptr_t", attach))
+
+        def detach(handle: object) -> None:
+            with lock:
+                _attached[key].pop()
+                if not _attached[key]:
+                    del _attached[key]
+                    attach(ffi.NULL, ffi.NULL)
+
+        with lock:
+            images = _attached.setdefault(key, [])
+            images.append(image)
+            attach(self.interface, images[0] or ffi.NULL)
+        weakref.finalize(library, detach, library.handle).atexit = False
+
+    def _image_of(self, source: str) -> bytes | None:
         """The kernels compiled, unless the driver does that itself."""
         return None
 
@@ -135,7 +161,7 @@ class Cuda(Device):
                 "install the CUDA toolkit, or pip install nvidia-cuda-nvrtc.",
             )
 
-    def image_of(self, source: str) -> bytes:
+    def _image_of(self, source: str) -> bytes:
         return from_cache(
             package_key(_IMAGE, self._architecture, self._version, source),
             lambda work: self._build(source, work),

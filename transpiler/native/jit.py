@@ -263,10 +263,7 @@ class JitPipeline:
                 if self.uses_gpu:
                     from .gpu import device_of
 
-                    device = device_of(self.target)
-                    library.attach_gpu(
-                        device.interface, device.image_of((entry / _KERNELS).read_text("utf-8"))
-                    )
+                    device_of(self.target).attach(library, (entry / _KERNELS).read_text("utf-8"))
                 return Variant(library, strides, self._fingerprint.digest)
             from .emulator import PROGRAM, Guest
 

@@ -6,7 +6,6 @@ import contextlib
 import os
 import sys
 import threading
-import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from typing import Any
 # cffi's core. The `cffi` package above it adds only a parser of C, which is slow to import.
 import _cffi_backend
 
-from ..emit.runtime import JIT_ATTACH, JIT_ATTACH_GPU, JIT_ENTRY
+from ..emit.runtime import JIT_ATTACH, JIT_ENTRY
 from ..errors import HalideError
 
 _backend: Any = _cffi_backend
@@ -110,17 +109,12 @@ class Library:
     def __init__(self, path: Path) -> None:
         _shared[0] = thread_count()
         with _brief_spinning():
-            self._handle = _backend.load_library(str(path), ffi.RTLD_NOW)
+            self.handle = _backend.load_library(str(path), ffi.RTLD_NOW)
         with contextlib.suppress(AttributeError):
-            runtime = int(ffi.cast("intptr_t", self._function("int(*)(void)", "omp_get_thread_num")))
-            _openmp_users.setdefault(runtime, self._handle)
-        self._function("void(*)(intptr_t *)", JIT_ATTACH)(_shared)
-        self.entry = self._function("int(*)(void **, char *)", JIT_ENTRY)
+            runtime = int(ffi.cast("intptr_t", self.function("int(*)(void)", "omp_get_thread_num")))
+            _openmp_users.setdefault(runtime, self.handle)
+        self.function("void(*)(intptr_t *)", JIT_ATTACH)(_shared)
+        self.entry = self.function("int(*)(void **, char *)", JIT_ENTRY)
 
-    def attach_gpu(self, interface: Any, image: bytes | None) -> None:
-        attach = self._function("void(*)(void *, char *)", JIT_ATTACH_GPU)
-        attach(interface, image or ffi.NULL)
-        weakref.finalize(self, lambda *kept: attach(ffi.NULL, ffi.NULL), self._handle, image).atexit = False
-
-    def _function(self, signature: str, name: str) -> Any:
-        return self._handle.load_function(ffi.typeof(signature), name)
+    def function(self, signature: str, name: str) -> Any:
+        return self.handle.load_function(ffi.typeof(signature), name)

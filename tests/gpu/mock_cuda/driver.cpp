@@ -22,7 +22,7 @@ std::vector<std::function<void()>> side_stream;
 thread_local int depth;
 long counts[3]; // of uploads, downloads and launches
 
-// With it, images are for a real GPU, and launches do nothing.
+// Images are then for a real GPU of this major version, and launches do nothing.
 bool takes_real_images() { return getenv("MOCK_CUDA_REAL_IMAGES"); }
 
 // Device memory faults unless the device is at work.
@@ -61,7 +61,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X: case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y: *value = 1024; break;
     case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z: *value = 64; break;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = 99 << 10; break;
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = takes_real_images() ? 9 : 0; break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = takes_real_images() ? atoi(getenv("MOCK_CUDA_REAL_IMAGES")) : 0; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 0; break;
     default: abort();
     }
@@ -111,6 +111,7 @@ CUresult cuMemcpyDtoH(void *host, CUdeviceptr address, size_t bytes) {
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     NEEDS_CONTEXT;
     const Elf64_Ehdr *head = (const Elf64_Ehdr *)image;
+    if (takes_real_images() && strstr((const char *)image, ".entry")) return *module = (CUmodule)counts, CUDA_SUCCESS;
     if (memcmp(image, ELFMAG, SELFMAG) || (head->e_machine == EM_CUDA) != takes_real_images()) {
         return CUDA_ERROR_INVALID_IMAGE;
     }
