@@ -28,6 +28,7 @@ CLANG_FAULTS = [(AARCH64, 312796599)] + [
         740242298,
         740242352,
         948342375,
+        836572765,
     )
 ]
 SEEDS = {"jit": range(60), "sanitize": range(100, 120), "halide": range(200, 225), "auto": range(400, 450)}

@@ -37,7 +37,13 @@ _SYSTEMS = {
 }
 _GET_CLANG = "install clang (apt install clang), or set TARGET_CC to a compiler for the target."
 # These passes of clang 19 give some loops wrong results.
-_HEXAGON_FAULTS = ("-window-sched=off", "-disable-hsdr", "-hexagon-commgep=false", "-hexagon-bit=false")
+_HEXAGON_FAULTS = (
+    "-window-sched=off",
+    "-disable-hsdr",
+    "-hexagon-commgep=false",
+    "-hexagon-bit=false",
+    "-rdf-opt=false",
+)
 
 
 class Tool(NamedTuple):
