@@ -27,7 +27,6 @@ CLANG_FAULTS = [(AARCH64, 312796599)] + [
         594620041,
         740242298,
         740242352,
-        948342375,
         836572765,
     )
 ]
@@ -58,6 +57,7 @@ def test_random_pipeline(worker, runner, seed):
         (AARCH64, 323198554),
         (AARCH64, 791860000),
         (HVX, 948342562),
+        (HVX, 948342375),
     ],
 )
 def test_random_pipeline_under_emulation(worker, target, seed):

@@ -27,10 +27,12 @@ from ..ir.traverse import Rewriter, find
 from ..ir.types import DType, c_name, opaque
 from ..lower.assume import assuming
 from ..lower.partition import find_interior
-from ..lower.unroll import instantiate
+from ..lower.unroll import instantiate, operations
 from .dialects import Dialect
 
 _MOST_BYTES = 16
+# Past these a loop is not bound by its loads, and writing it out would only take long to compile.
+_FEW_LANES, _MOST_OPERATIONS = 4, 3000
 _SHORT_NAMES = {8: "char", 16: "short", 32: "int", 64: "long"}
 
 
@@ -56,7 +58,7 @@ def written_out(body: Body) -> Body:
 def _lanes(loop: For) -> Body:
     """Loads lie side by side only where no boundary condition moves them."""
     rolled = replace(loop, kind=LoopKind.SERIAL, partition=Partition.Never)
-    if loop.most is None:
+    if loop.most is None or (loop.most > _FEW_LANES and loop.most * operations(loop.body) > _MOST_OPERATIONS):
         return [rolled]
     interior = find_interior(loop)
     if interior.lo is loop.lo and interior.hi is loop.hi:
