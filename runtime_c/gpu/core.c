@@ -273,7 +273,9 @@ static inline void tp_set_host_dirty(halide_buffer_t *buffer) { buffer->flags |=
 static inline void tp_keep(halide_buffer_t *buffer) { if (!buffer->device) tp_set_host_dirty(buffer); }
 
 /* For an output that is about to be overwritten, so that its old values need no copying. */
-static inline void tp_discard(halide_buffer_t *buffer) { buffer->flags &= ~(uint64_t)(TP_HOST_DIRTY | TP_DEVICE_DIRTY); }
+static inline void tp_discard(halide_buffer_t *buffer) {
+    buffer->flags &= ~(uint64_t)(TP_HOST_DIRTY | TP_DEVICE_DIRTY);
+}
 
 /* How many elements into its block of device memory the buffer's first is. */
 static inline int64_t tp_device_offset(const halide_buffer_t *buffer) {

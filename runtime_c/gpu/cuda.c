@@ -140,11 +140,11 @@ static char *tp_cuda_compile(char *why, const char *source, size_t *size) {
         status = api->nvrtcCompileProgram(program, 3, options);
         snprintf(architecture, sizeof architecture, "--gpu-architecture=compute_75");
     }
-    const bool is_ptx = attempts > 1;
-    if ((status ? api->nvrtcGetProgramLogSize : is_ptx ? api->nvrtcGetPTXSize : api->nvrtcGetCUBINSize)(program, size) == 0) {
-        result = (char *)calloc(*size + 1, 1);
-    }
-    if (result) (status ? api->nvrtcGetProgramLog : is_ptx ? api->nvrtcGetPTX : api->nvrtcGetCUBIN)(program, result);
+    int (*measure)(void *, size_t *) = attempts > 1 ? api->nvrtcGetPTXSize : api->nvrtcGetCUBINSize;
+    int (*fetch)(void *, char *) = attempts > 1 ? api->nvrtcGetPTX : api->nvrtcGetCUBIN;
+    if (status != 0) measure = api->nvrtcGetProgramLogSize, fetch = api->nvrtcGetProgramLog;
+    if (measure(program, size) == 0) result = (char *)calloc(*size + 1, 1);
+    if (result) fetch(program, result);
     api->nvrtcDestroyProgram(&program);
     if (status == 0 || !result) return result;
     tp_refuse(why, "NVRTC could not compile the kernels:\n%s", result);

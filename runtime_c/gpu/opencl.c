@@ -159,7 +159,8 @@ static bool tp_opencl_launch(char *why, const tp_kernel *kernel, const tp_launch
     const unsigned count = (unsigned)launch->count;
     for (unsigned i = 0; i < count; i++) {
         const tp_argument argument = launch->arguments[i];
-        void *memory = argument.size ? NULL : (void *)(uintptr_t)tp_memory_of((halide_buffer_t *)argument.value)->handle;
+        const halide_buffer_t *buffer = argument.size ? NULL : (halide_buffer_t *)argument.value;
+        void *memory = buffer ? (void *)(uintptr_t)tp_memory_of(buffer)->handle : NULL;
         const size_t size = memory ? sizeof memory : argument.size;
         if (!TP_OPENCL(clSetKernelArg, (function, i, size, memory ? &memory : argument.value))) return false;
     }
@@ -167,7 +168,10 @@ static bool tp_opencl_launch(char *why, const tp_kernel *kernel, const tp_launch
         return false;
     }
     size_t all[3], threads[3];
-    for (int d = 0; d < 3; d++) threads[d] = (size_t)launch->threads[d], all[d] = threads[d] * (size_t)launch->blocks[d];
+    for (int d = 0; d < 3; d++) {
+        threads[d] = (size_t)launch->threads[d];
+        all[d] = threads[d] * (size_t)launch->blocks[d];
+    }
     return TP_OPENCL(clEnqueueNDRangeKernel, (tp_cl.queue, function, 3, NULL, all, threads, 0, NULL, NULL))
         && TP_OPENCL(clFlush, (tp_cl.queue));
 }

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from ..analysis.intervals import Box, Interval, Intervals, hull
 from ..analysis.prove import most_elements
@@ -47,8 +48,8 @@ class Share:
 class GpuShapes(Shapes):
     """A stage with no group, and that is no member's, stays on the host."""
 
-    def __init__(self, survey: Survey, *rest: object) -> None:
-        super().__init__(survey, *rest)  # type: ignore[arg-type]
+    def __init__(self, survey: Survey, *rest: Any) -> None:
+        super().__init__(survey, *rest)
         self.boxes: dict[Stage, Box] = {}  # what one block runs over, in terms of its first point
         self.shares: dict[Func, Share] = {}
         self.shared_bytes: dict[Group, int] = {}

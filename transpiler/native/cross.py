@@ -41,7 +41,6 @@ _HEXAGON_FAULTS = (
     "-window-sched=off",
     "-disable-hsdr",
     "-hexagon-commgep=false",
-    "-hexagon-bit=false",
     "-rdf-opt=false",
 )
 
