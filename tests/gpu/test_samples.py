@@ -82,6 +82,7 @@ def workers(tmp_path_factory):
         ("auto", 109),
         ("gpu", 2128),
         ("gpu", 2411),
+        ("gpu", 3082),
         ("gpu", 5657),
     ],
 )

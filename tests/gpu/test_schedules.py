@@ -250,3 +250,31 @@ def test_a_gpu_schedule_is_explained_timed_and_animated():
     assert blurred.profile([21, 13], target, 0).seconds > 0 and blurred.animate([9, 5]).frames
     blurred.realize([21, 13], target)
     assert hl.benchmark({"tiled": blurred}, [21, 13], 0.01).seconds["tiled"] > 0
+
+
+def test_an_extern_stage_lies_between_kernels(target):
+    source = """
+        int twice(halide_buffer_t *in, halide_buffer_t *out) {
+            const int *from = (int *)in->host, skipped = out->dim[0].min - in->dim[0].min;
+            if (!from) in->dim[0] = out->dim[0];
+            for (int i = 0; from && i < out->dim[0].extent; i++)
+                ((int *)out->host)[i] = 2 * from[skipped + i];
+            return 0;
+        }
+    """
+    first, doubled, last = hl.Func(), hl.Func(), hl.Func()
+    first[x] = x * 3
+    doubled.define_extern("twice", [first], hl.Int(32), 1, source=source)
+    last[x] = doubled[x + 1] + first[x]
+    first.compute_root().gpu_tile(x, xi, 4)
+    assert np.array_equal(last.gpu_tile(x, xi, 4).realize([7], target), np.arange(7) * 9 + 6)
+
+
+def test_bounds_follow_a_value_that_is_on_the_device(target):
+    counts, total = hl.Func(), hl.Func()
+    counts[x] = x + 2
+    r = hl.RDom([(0, counts.gpu_tile(x, xi, 4).realize([3], target)[hl.Expr(2)])])
+    total[x] = 0
+    total[x] += r
+    total.update().gpu_tile(x, xi, 2)
+    assert total.realize([3], target).all_equal(6)

@@ -90,7 +90,7 @@ class KernelFile:
             shared = declaration(pointer, names.declare(kernel.shared))
             first.append(f"{INDENT}{shared} = ({c_name(pointer)}){aligned};")
         fixed = ""
-        if (sides := kernel.sides) and min(sides) > 0:
+        if (sides := kernel.sides) and 0 < min(sides) <= max(sides) < 1 << 16:
             threads = sides[0] * sides[1] * sides[2]
             fixed = dialect.fixed_block.format(threads=threads, sides=", ".join(map(str, sides))) + " "
         head = f"{dialect.kernel} {fixed}{self.kernel_names[kernel]}({', '.join(declared) or 'void'}) {{"

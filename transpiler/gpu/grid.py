@@ -74,7 +74,9 @@ class Grid:
         extent = index.extent(loop.lo, loop.hi)
         if loop.spread in BLOCKS and self._inner.isdisjoint(extent.free):
             return extent
-        return steady_extent(loop.lo, loop.hi, loop.most, self._inner.isdisjoint)
+        bound = steady_extent(loop.lo, loop.hi, loop.most, self._inner.isdisjoint)
+        says_nothing = bound and bound is not extent and bound.lo > _MOST_POSITIONS[GpuLevel.THREAD]
+        return None if says_nothing else bound
 
     def _idle(self, leaf: For, entered: frozenset[Spread]) -> list[Spread]:
         """The axes along which only the first may run the loop. Each block needs its own producers."""
