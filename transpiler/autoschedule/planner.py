@@ -46,7 +46,7 @@ class Planner:
         self.regions = Regions(survey.estimates)
         self._keys = {function: f"{i}" for i, function in enumerate(survey.functions)}
         self._shapes = shapes(survey, machine, choices, self.regions, reassociate, tile)
-        self._work = cache(self._measure)
+        self._work, self._borders = cache(self._measure), cache(self._measure_borders)
         for producer in survey.producers:
             for body in producer.bodies():
                 self.regions.note_reductions(body)
@@ -134,7 +134,8 @@ class Planner:
             # A row that is shorter than a vector takes as long as a whole one.
             waste = max(self._machine.lanes(func.producer.dtypes[0], 32) / max(row, 1), 1)
             waste = 1 if points(spans[len(body.pure) :]) > _MOST_INLINE_SITES and len(region) == 1 else waste
-            total += points(spans) * self._work(body, lane).total * waste
+            borders = 0 if along is None else self._borders(body, along, region[along])
+            total += points(spans) * (self._work(body, lane).total * waste + borders)
         rows = points(span for d, span in enumerate(region) if d != along)
         return total + (_STAGE_OVERHEAD + _ROW_OVERHEAD * rows) * len(func.producer.stages)
 
@@ -151,8 +152,14 @@ class Planner:
                     else max(work.loads, work.reads * self._machine.load(32, step))
                 )
                 terms = points(self.regions.reductions[r] for r in body.reductions)
-                total += self.regions.evaluations(use) * terms * (work.arithmetic + loads)
+                borders = self._borders(body, along, func.region[along]) if along is not None and step else 0
+                total += self.regions.evaluations(use) * terms * (work.arithmetic + loads + borders)
         return total
+
+    def _measure_borders(self, body: StageBody, along: int, span: Range) -> float:
+        """The ends of a row are scalar code. This is their cost, shared among all its points."""
+        share = self.regions.overhang(body, along, span) / max(extent(span), 1)
+        return share * self._machine.load(32, None) if self._machine.isa else 0
 
     def _may_be_inline(self, func: Func, uses: list[Use]) -> bool:
         producer = func.producer

@@ -98,6 +98,20 @@ class Regions:
         spans = [[self.numbers(*self._over(stage, part)(x)) for stage, x in column] for column in pairs]
         return [(min(lo for lo, _ in column), max(hi for _, hi in column)) for column in spans]
 
+    def overhang(self, body: StageBody, along: int, span: Range) -> int:
+        """How many of the span's values in that dimension fall outside a boundary condition's bounds."""
+        lane = body.pure.get(along)
+        if lane is None:
+            return 0
+        over = Intervals({lane: (index.number(span[0]), index.number(span[1]))})
+        sites = {x for calls in body.reads.values() for call in calls for x in call.args}
+        clamps = (
+            x
+            for x in find(sites, op.MIN, op.MAX)
+            if slope(x, lane) == 1 and x.free.isdisjoint({*body.variables.values()} - {lane})
+        )
+        return extent(span) - min((extent(self.numbers(*over(x))) for x in clamps), default=extent(span))
+
     def is_fixed(self, use: Use, d: int) -> bool:
         """Whether what is read along the dimension is the same for any arguments."""
         x = use.site[d]

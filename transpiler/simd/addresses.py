@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ..analysis.intervals import Intervals
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
 from ..ir.stmt import For, base_pointer
+from ..ir.term import Term, where
 from ..ir.traverse import Rewriter, find, postorder
 from ..ir.types import I32, INDEX, U32
+from .neighbours import Neighbour, find_neighbours, word_for
 from .positions import Positions
 
 if TYPE_CHECKING:
@@ -21,9 +24,17 @@ TABLE_LOAD = "table_load"
 PLANE_LOAD = "plane_load"
 # Operands: a pointer, a scalar offset, and int32 lanes to add to it. Value is the element's type.
 GATHER = "gather"
+# The same, for the word that starts at each of those elements. Value is its type.
+WORD_GATHER = "word_gather"
 
 _MOST_PLANES = 17
 _REACH = 1 << 30
+
+
+def _as_element(lanes: Node, load: Node) -> Node:
+    """From 32-bit lanes, in which a narrower element has zeros above it."""
+    is_known = load.lo >= 0 and not lanes.type.is_float
+    return build.cast(load.type, build.assume(lanes, load.lo, load.hi) if is_known else lanes)
 
 
 class Addresses:
@@ -31,16 +42,17 @@ class Addresses:
 
     def __init__(self, narrower: Narrower, loop: For, inner: set[Variable]) -> None:
         self.conditions: list[Node] = []
-        self._narrower, self._inner = narrower, inner
+        self._narrower, self._inner, self._body = narrower, inner, loop.body
         self._exact = Positions(narrower.is_simple, self._ensure_fit)
         self._over_loop = Intervals({loop.variable: (loop.lo, loop.hi)})
+        self._shifts_by_lanes = narrower.isa.operation(op.SHR, U32, narrower.isa.most_bits) is not None
         self._planes: dict[Node, Variable] = {}
 
     def load(self, node: Node) -> Node:
         pointer, offset = node.args
-        if self._narrower.is_simple(offset) or not self._narrower.isa.has_lanes(node.type):
+        if not self._is_gathered(node):
             return node
-        found = self._from_table(node) or self._from_planes(node)
+        found = self._from_table(node) or self._from_planes(node) or self._from_word(node)
         if (
             found is None
             and not self._is_plain_look_up(node)
@@ -49,9 +61,7 @@ class Addresses:
             if node.type.bits > 32:
                 return make(op.LOAD, node.type, (pointer, self._joined(*parts)), node.value)
             lanes = node.type if node.type.bits == 32 else U32
-            found = make(GATHER, lanes, (pointer, *parts), node.type)
-            found = build.assume(found, node.lo, node.hi) if node.lo >= 0 and not lanes.is_float else found
-            found = build.cast(node.type, found)
+            found = _as_element(make(GATHER, lanes, (pointer, *parts), node.type), node)
         if found is None:
             return node
         return found if node.type.is_float else build.assume(found, node.lo, node.hi)
@@ -60,6 +70,9 @@ class Addresses:
         """For a store, with as much as possible computed in vectors."""
         parts = None if self._narrower.is_simple(offset) else self._parts(pointer, offset)
         return offset if parts is None else self._joined(*parts)
+
+    def _is_gathered(self, load: Node) -> bool:
+        return not self._narrower.is_simple(load.args[1]) and self._narrower.isa.has_lanes(load.type)
 
     def _ensure_fit(self, node: Node) -> bool:
         """A coordinate such as `x * step` is tested once, over the whole row, for being an int32."""
@@ -177,3 +190,46 @@ class Addresses:
             return None
         load = make(op.LOAD, node.type, (node.args[0], offset), node.value)
         return make(PLANE_LOAD, node.type, (load, narrower(lanes)), plane)
+
+    @cached_property
+    def _neighbours(self) -> dict[Node, Neighbour]:
+        return find_neighbours(self._body, self._suits_words, self._narrower.varies, self._shifts_by_lanes)
+
+    def _suits_words(self, load: Node) -> bool:
+        """Along one row the lanes are likely to lie in a short span, which is better still."""
+        narrower, isa, layout = self._narrower, self._narrower.isa, base_pointer(load.args[0]).source
+        if not (isa.gathers_words and self._is_gathered(load) and layout and load.type.bits in (8, 16, 32)):
+            return False
+        atoms = [atom for atom in index.decompose(load.args[1])[1] if not narrower.is_simple(atom)]
+        is_along_row = len(atoms) <= 1 and all(atom.op != op.MUL for atom in atoms)
+        return not layout.is_sparse and not (is_along_row and isa.gather_nearby(load.type, isa.most_bits))
+
+    def _from_word(self, node: Node) -> Node | None:
+        """A word that would run past the buffer's end is read from further back."""
+        if (neighbour := self._neighbours.get(node)) is None:
+            return None
+        pointer, word_type, narrower = node.args[0], word_for(node.type), self._narrower
+        least, most = base_pointer(pointer).source.offsets()
+        span, spare = index.sub(most, least), word_type.bits // node.type.bits - 1
+        tests = [build.le(index.number(spare), span), build.lt(span, index.number(_REACH))]
+        first, slide = (
+            self._exact(self._with_int32_limits(x))
+            for x in (index.sub(neighbour.first, least), neighbour.slide)
+        )
+        if first is None or slide is None or build.FALSE in tests:
+            return None
+        self.conditions += tests
+        wanted = Term(narrower(first))
+        start = wanted if neighbour.is_full else wanted.min(Term(index.shifted(span, -spare)).to(I32))
+        word = Term(make(WORD_GATHER, word_type, (pointer, least, start.node), word_type))
+        skipped = Term(narrower(slide)) + (0 if neighbour.is_full else wanted - start)
+        if word_type.bits == 64:
+            low, high = word.to(U32), (word >> 32).to(U32)
+            return (high if neighbour.place else where(skipped.eq(0), low, high)).bits_as(node.type).node
+        bits = node.type.bits
+        if self._shifts_by_lanes:
+            word >>= (skipped << bits.bit_length() - 1).to(U32)
+        else:
+            for step in (2, 1) if spare > 1 else (1,):
+                word = where((skipped & step).eq(0), word, word >> step * bits)
+        return _as_element(((word >> neighbour.place * bits) & (1 << bits) - 1).node, node)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..ir import op
 from ..ir.node import Node, Variable
@@ -47,7 +47,7 @@ class Row:
         varying: set[Variable],
         functions: VectorFunctions,
     ) -> None:
-        self.body, self._loop, variable = body, loop, loop.variable
+        self.body, self._loop, variable = body, replace(loop, body=body), loop.variable
         self._variable, self._reduction, self._varying = variable, reduction, varying
         self._functions, self._isa = functions, functions.isa
         self._uses, self._inner = use_counts(expressions_in(body)), declared_by(body)

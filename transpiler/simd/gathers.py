@@ -9,7 +9,7 @@ from ..ir.node import Node, Variable
 from ..ir.stmt import Assign, Body, For, If, Let, Partition, base_pointer
 from ..ir.term import Term
 from ..ir.types import I32, INDEX, U32
-from .addresses import GATHER, PLANE_LOAD, TABLE_LOAD
+from .addresses import GATHER, PLANE_LOAD, TABLE_LOAD, WORD_GATHER
 from .isa import Window
 from .lane_loops import LaneLoop
 from .report import scattered
@@ -35,9 +35,8 @@ class Gathers:
                 for n in self._pending
                 if n.op == node.op and n.args[-1] is node.args[-1] and n not in self._done
             ]
-            (self._from_planes if node.op == PLANE_LOAD else self._gather)(
-                list(dict.fromkeys([node, *group]))
-            )
+            way = {PLANE_LOAD: self._from_planes, GATHER: self._gather, WORD_GATHER: self._scattered}[node.op]
+            way(list(dict.fromkeys([node, *group])))
         return self._done[node]
 
     def _from_table(self, node: Node) -> Registers:
@@ -127,7 +126,7 @@ class Gathers:
             or self._crosses_rows(lanes)
             or any(base_pointer(n.args[0]).source.is_sparse for n in group)
         ):
-            self._done |= dict(zip(group, self._by_lane(group, lanes), strict=True))
+            self._scattered(group)
             return
         # In resampling a vector's lanes lie close together, and in order.
         results, length = self._results(group), min(span.length for span in spans if span)
@@ -165,17 +164,28 @@ class Gathers:
             return any(map(self._crosses_rows, lanes.args))
         return lanes.op == op.MUL and any(not a.is_const and not self._select.varies(a) for a in lanes.args)
 
+    def _scattered(self, group: list[Node]) -> None:
+        self._done |= dict(zip(group, self._by_lane(group, group[0].args[2]), strict=True))
+
     def _by_lane(self, group: list[Node], lanes: Node) -> list[Registers]:
         # An instruction's operands do not show what it reads, so nothing may write that.
         if all(base_pointer(node.args[0]).source.read_only for node in group):
-            found = [
-                [self._isa.gather(build.address(*node.args[:2]), r, node.value) for r in self._select(lanes)]
-                for node in group
-            ]
+            found = [self._by_instruction(node) for node in group]
             if not any(None in registers for registers in found):
                 return [[r for r in registers if r] for registers in found]
         loop = LaneLoop(self._select, *(scattered("reading", node.args[0]) for node in group))
         offset = build.cast(INDEX, loop.spilled(lanes))
-        loads = [build.load(node.args[0], index.add(node.args[1], offset), node.value) for node in group]
-        widened = [x if x.type.bits == 32 else build.cast(U32, build.cast(x.type.unsigned, x)) for x in loads]
+        loads = [self._scalar(node, offset) for node in group]
+        widened = [x if x.type.bits >= 32 else build.cast(U32, build.cast(x.type.unsigned, x)) for x in loads]
         return loop.collect(widened, [base_pointer(node.args[0]).name for node in group])
+
+    def _by_instruction(self, node: Node) -> list[Node | None]:
+        start, scale = build.address(*node.args[:2]), base_pointer(node.args[0]).source.element.bytes
+        offsets = self._select(build.cast(I32.with_bits(node.type.bits), node.args[2]))
+        return [self._isa.gather(start, register, scale, node.value) for register in offsets]
+
+    def _scalar(self, node: Node, offset: Node) -> Node:
+        pointer, scalar = node.args[:2]
+        if node.op == WORD_GATHER:
+            return self._isa.load_word(build.address(pointer, scalar), offset, node.type.as_signed)
+        return build.load(pointer, index.add(scalar, offset), node.value)

@@ -104,6 +104,7 @@ class InstructionSet(abc.ABC):
     stores_last = False  # whether all of a wide value's registers are computed before any is stored
     needs_restrict = False  # whether the C compiler must move loads past stores to keep it busy
     predicates_tails = False  # whether it can store a part of a vector
+    gathers_words = False  # whether a scalar load may be unaligned, and so take several elements
     block_bytes = 0  # a load may touch all of any aligned block of this size that holds its bytes
 
     def has_lanes(self, dtype: DType) -> bool:
@@ -151,9 +152,10 @@ class InstructionSet(abc.ABC):
         """A load into wider lanes, where that is cheaper than loading and widening."""
         return None
 
-    def load_dword(self, pointer: Node, offset: Node) -> Node:
-        """Four bytes as a scalar, the first lowest."""
-        return make(op.VECTOR_LOAD, I32, (pointer, offset), VectorAccess("tp_load32({})", 4))
+    def load_word(self, pointer: Node, offset: Node, word: DType = I32) -> Node:
+        """Four or eight bytes as a signed scalar, the first lowest."""
+        access = VectorAccess(f"tp_load{word.bits}({{}})", word.bytes)
+        return make(op.VECTOR_LOAD, word, (pointer, offset), access)
 
     @abc.abstractmethod
     def store(self, window: Window, sources: Sequence[Node], picks: Sequence[Pick]) -> list[Stmt] | None:
@@ -209,8 +211,8 @@ class InstructionSet(abc.ABC):
     def longest_table(self, element: DType) -> int:
         """The most entries for which permuting the whole table beats loading lane by lane."""
 
-    def gather(self, start: Node, offsets: Node, element: DType) -> Node | None:
-        """Reads an element for each int32 lane, if an instruction does that better than a loop."""
+    def gather(self, start: Node, offsets: Node, scale: int, element: DType) -> Node | None:
+        """Reads at `scale` bytes times each signed lane, if an instruction does that better than a loop."""
         return None
 
     def gather_nearby(self, element: DType, bits: int) -> NearbyGather | None:

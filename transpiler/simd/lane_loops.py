@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .select import Registers, Selector
 
 _MOST_WRITTEN_OUT = 96
+_LOADS = (op.LOAD, op.VECTOR_LOAD)
 
 
 def _without_casts(node: Node) -> Node:
@@ -88,7 +89,7 @@ class LaneLoop:
         """Loads go straight into their lanes: a wide read of narrow writes would wait for them all."""
         select = self._select
         loads = [_without_casts(value) for value in values]
-        if len(values) * self._count > _MOST_WRITTEN_OUT or any(load.op != op.LOAD for load in loads):
+        if len(values) * self._count > _MOST_WRITTEN_OUT or any(load.op not in _LOADS for load in loads):
             return None
         at = [substitution({self.lane: index.number(lane)}) for lane in range(self._count)]
         found = [

@@ -13,7 +13,7 @@ from ..ir.traverse import find, postorder
 from ..ir.types import BOOL, F32, F64, I32, INDEX, DType, dtype, narrowest_integer
 from ..lower.naming import describe
 from ..ops.definition import MATH_FUNCTIONS
-from .addresses import GATHER, PLANE_LOAD, TABLE_LOAD
+from .addresses import GATHER, PLANE_LOAD, TABLE_LOAD, WORD_GATHER
 from .expansions import expand_for_lanes
 from .gathers import Gathers
 from .isa import (
@@ -40,7 +40,7 @@ Registers = list[Node]
 MathCall = Callable[[str, DType, bool, int], Callable[..., Node]]
 
 
-_GATHERS = (TABLE_LOAD, PLANE_LOAD, GATHER)
+_GATHERS = (TABLE_LOAD, PLANE_LOAD, GATHER, WORD_GATHER)
 _LONG_SUM, _PART_OF_SUM = 32, 8  # in terms
 _SUMS = {
     PAIR_SUM: pair_sum,

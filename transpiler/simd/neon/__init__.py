@@ -24,7 +24,7 @@ class Neon(InstructionSet):
     headers = ("arm_neon.h",)
     least_bits, most_bits, preferred_bits = 64, 128, 256
     splits = (Split.HALVES,)
-    sums_products = rounds_shifts = counts_steps = True
+    sums_products = rounds_shifts = counts_steps = gathers_words = True
     stores_last = True  # Stores then pair up, and clang 19 crashes on one between the halves of a product.
 
     def __init__(self, is_64: bool, has_dot: bool, is_strict: bool) -> None:

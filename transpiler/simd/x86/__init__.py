@@ -22,7 +22,7 @@ _FEATURES = {
 
 class X86(InstructionSet):
     least_bits = 128
-    prefetches = True
+    prefetches = gathers_words = True
 
     def __init__(self, level: Level, extensions: Sequence[str]) -> None:
         self.level = level
@@ -111,8 +111,8 @@ class X86(InstructionSet):
     def longest_table(self, element: DType) -> int:
         return lookups.longest_table(element, self.level)
 
-    def gather(self, start: Node, offsets: Node, element: DType) -> Node | None:
-        return lookups.gather(start, offsets, element)
+    def gather(self, start: Node, offsets: Node, scale: int, element: DType) -> Node | None:
+        return lookups.gather(start, offsets, scale, element)
 
     def gather_nearby(self, element: DType, bits: int) -> NearbyGather | None:
         return lookups.gather_nearby(element, bits)

@@ -60,10 +60,10 @@ def _nearby(window: Window, distance: Node) -> Node:
     )
 
 
-def gather(start: Node, offsets: Node, element: DType) -> Node | None:
-    if offsets.type.bits != 512 or element.bits != 32:
+def gather(start: Node, offsets: Node, scale: int, element: DType) -> Node | None:
+    if offsets.type.bits != 512 or element.bits < 32:
         return None
-    return call(f"i32gather_{suffix(element)}", register(element, 512), offsets, start, 4)
+    return call(f"i{element.bits}gather_{suffix(element)}", register(element, 512), offsets, start, scale)
 
 
 def gather_nearby(element: DType, bits: int) -> NearbyGather | None:

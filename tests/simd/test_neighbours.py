@@ -1,0 +1,78 @@
+"""Gathered loads that lie side by side come from one word, which never reaches outside the buffer."""
+
+import numpy as np
+import pytest
+
+import transpiler as hl
+from tests.native.test_guard_pages import guarded
+from tests.simd.support import TARGETS, c_source, edge_values
+
+x = hl.Var("x")
+COUNT = 75
+# The element's type, the image's channels, and the taps along a row.
+CASES = [
+    ("u1", 1, (0, 1)),
+    ("i1", 1, (-1, 0, 1, 2)),
+    ("u1", 1, (-3, -1, 0, 2, 3)),
+    ("u1", 2, (0, 1)),
+    ("u1", 3, (0, 1)),
+    ("i1", 4, (0, 1)),
+    ("u1", 5, (0,)),
+    ("i2", 1, (0, 1)),
+    ("u2", 3, (0, 1)),
+    ("f4", 1, (0, 1, 2)),
+    ("i4", 2, (0,)),
+    ("f4", 3, (0, 1)),
+]
+
+
+def sampler(dtype, channels, taps, repeat=hl.BoundaryConditions.repeat_edge):
+    """Each tap's channels, at the places that two arrays give."""
+    image = hl.ImageParam(hl.Buffer(np.zeros(1, dtype)).type(), 3, "image")
+    columns, rows = (hl.ImageParam(hl.Int(32), 1, name) for name in ("columns", "rows"))
+    image.dim(0).set_bounds(0, channels).dim(1).set_stride(channels)
+    padded, f = repeat(image), hl.Func("f")
+    f[x] = [padded[c, columns[x] + tap, rows[x]] for tap in taps for c in range(channels)]
+    return f.vectorize(x, 16), (image, columns, rows)
+
+
+def check(case, target):
+    dtype, channels, taps = case
+    f, parameters = sampler(*case)
+    rng = np.random.default_rng(3)
+    for height, width in ((1, 1), (1, 2), (2, 2), (1, 4), (5, 1), (3, 7)):
+        columns = rng.integers(-4, width + 4, COUNT, np.int32)
+        rows = rng.integers(-1, height + 1, COUNT, np.int32)
+        for at_end, row_step in ((True, 1), (False, 1), (True, -1)):
+            image = guarded(edge_values(rng, dtype, (height, width, channels)), at_end)[::row_step]
+            for parameter, array in zip(parameters, (image, columns, rows), strict=True):
+                parameter.set(hl.Buffer(array))
+            wanted = [
+                image[rows.clip(0, height - 1), (columns + tap).clip(0, width - 1), c]
+                for tap in taps
+                for c in range(channels)
+            ]
+            np.testing.assert_array_equal([*map(np.asarray, f.realize([COUNT], hl.Target(target)))], wanted)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_words_give_the_elements_on_x86(run_python, target):
+    program = f"from {__name__} import CASES, check\nfor case in CASES: check(case, {target!r})"
+    run_python(program, PYTHONFAULTHANDLER=1)
+
+
+@pytest.mark.parametrize("target", ["arm-64-linux", "arm-32-linux"])
+@pytest.mark.parametrize("case", [CASES[1], CASES[4], CASES[7], CASES[9]], ids=str)
+def test_words_give_the_elements_on_neon(case, target):
+    check(case, target)
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_neighbours_share_a_load(case, tmp_path):
+    word = "tp_load64(&image" if case[0][1] == "4" else "tp_load32(&image"
+    assert word in c_source(sampler(*case)[0], tmp_path, "x86-64-linux-avx2-fma")
+
+
+def test_taps_that_may_wrap_round_do_not(tmp_path):
+    f, _ = sampler("u1", 1, (0, 1), hl.BoundaryConditions.repeat_image)
+    assert "tp_load32(&image" not in c_source(f, tmp_path, "x86-64-linux-avx2-fma")
