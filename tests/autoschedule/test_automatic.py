@@ -238,3 +238,16 @@ def test_halides_calls_lead_to_it():
 def test_bad_options_are_refused(options):
     with pytest.raises(hl.HalideError):
         chain(1)[0][-1].auto_schedule(**options)
+
+
+@pytest.mark.parametrize(("radius", "is_padded"), [(1, False), (12, True)])
+def test_a_wide_stencil_reads_a_padded_row(radius, is_padded):
+    image, widest = hl.ImageParam(hl.UInt(8), 2, "image"), hl.Func("widest")
+    padded = hl.BoundaryConditions.repeat_edge(image)
+    widest[x, y] = hl.max(*(padded[x + i, y] for i in range(-radius, radius + 1)))
+    assert ("compute_at" in str(widest.auto_schedule(hl.Target(AVX2)))) == is_padded
+    pixels = np.random.default_rng(0).integers(0, 256, (5, 99), np.uint8)
+    image.set(hl.Buffer(pixels))
+    rows = np.pad(pixels, ((0, 0), (radius, radius)), "edge")
+    windows = np.lib.stride_tricks.sliding_window_view(rows, 2 * radius + 1, axis=1)
+    np.testing.assert_array_equal(widest.realize([99, 5]), windows.max(axis=2))

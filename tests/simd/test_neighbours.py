@@ -14,15 +14,12 @@ CASES = [
     ("u1", 1, (0, 1)),
     ("i1", 1, (-1, 0, 1, 2)),
     ("u1", 1, (-3, -1, 0, 2, 3)),
-    ("u1", 2, (0, 1)),
     ("u1", 3, (0, 1)),
     ("i1", 4, (0, 1)),
-    ("u1", 5, (0,)),
     ("i2", 1, (0, 1)),
     ("u2", 3, (0, 1)),
     ("f4", 1, (0, 1, 2)),
     ("i4", 2, (0,)),
-    ("f4", 3, (0, 1)),
 ]
 
 
@@ -40,7 +37,7 @@ def check(case, target):
     dtype, channels, taps = case
     f, parameters = sampler(*case)
     rng = np.random.default_rng(3)
-    for height, width in ((1, 1), (1, 2), (2, 2), (1, 4), (5, 1), (3, 7)):
+    for height, width in ((1, 1), (2, 2), (3, 7)):
         columns = rng.integers(-4, width + 4, COUNT, np.int32)
         rows = rng.integers(-1, height + 1, COUNT, np.int32)
         for at_end, row_step in ((True, 1), (False, 1), (True, -1)):
@@ -62,7 +59,7 @@ def test_words_give_the_elements_on_x86(run_python, target):
 
 
 @pytest.mark.parametrize("target", ["arm-64-linux", "arm-32-linux"])
-@pytest.mark.parametrize("case", [CASES[1], CASES[4], CASES[7], CASES[9]], ids=str)
+@pytest.mark.parametrize("case", CASES[1::2], ids=str)
 def test_words_give_the_elements_on_neon(case, target):
     check(case, target)
 

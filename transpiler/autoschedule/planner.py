@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from functools import cache
+from statistics import fmean
 from typing import NamedTuple
 
 from ..ir.node import Variable
 from ..lower.graph import Producer, StageBody
+from ..lower.unroll import MOST_UNASKED_ITERATIONS
 from .machine import Machine
 from .plan import Choices, Func, Group, Place, Range, Use, extent, points
 from .regions import Regions
@@ -151,10 +153,20 @@ class Planner:
                     if step in (0, 1)
                     else max(work.loads, work.reads * self._machine.load(32, step))
                 )
+                loads *= self._unshared(body, use)
                 terms = points(self.regions.reductions[r] for r in body.reductions)
                 borders = self._borders(body, along, func.region[along]) if along is not None and step else 0
                 total += self.regions.evaluations(use) * terms * (work.arithmetic + loads + borders)
         return total
+
+    def _unshared(self, body: StageBody, use: Use) -> float:
+        """The share of its loads that is left, since a short reduction's terms do those in common once."""
+        terms = points(self.regions.reductions[r] for r in use.reductions)
+        if terms > MOST_UNASKED_ITERATIONS or not self.regions.fixed_reductions.issuperset(use.reductions):
+            return 1
+        moving = {v for d, v in body.pure.items() if not use.site[d].free.isdisjoint(use.reductions)}
+        calls = [call for calls in body.reads.values() for call in calls]
+        return fmean([1 / max(terms, 1) if moving.isdisjoint(call.free) else 1 for call in calls] or [1])
 
     def _measure_borders(self, body: StageBody, along: int, span: Range) -> float:
         """The ends of a row are scalar code. This is their cost, shared among all its points."""

@@ -32,7 +32,7 @@ MAX_UNROLLED_OPERATIONS = 200_000
 _MOST_REGISTER_ELEMENTS = 512
 # A short loop inside a vector loop is unrolled unasked, so that its terms meet in one expression.
 _MOST_UNASKED_OPERATIONS = 1500
-_MOST_UNASKED_ITERATIONS = 32
+MOST_UNASKED_ITERATIONS = 32
 
 
 def instantiate(body: Body, values: dict[Variable, Node]) -> Body:
@@ -196,7 +196,7 @@ def _wants_fixed_extent(loop: For, with_vectors: bool) -> bool:
 
 def _is_short(loop: For) -> bool:
     extent = index.extent(loop.lo, loop.hi)
-    if not extent.is_const or extent.value > _MOST_UNASKED_ITERATIONS:
+    if not extent.is_const or extent.value > MOST_UNASKED_ITERATIONS:
         return False
     is_flat = not any(isinstance(stmt, For) for stmt in walk(loop.body))
     return is_flat and extent.value * operations(loop.body) <= _MOST_UNASKED_OPERATIONS
