@@ -42,6 +42,7 @@ _HEXAGON_FAULTS = (
     "-disable-hsdr",
     "-hexagon-commgep=false",
     "-rdf-opt=false",
+    "-disable-hexagon-amodeopt",
 )
 
 
