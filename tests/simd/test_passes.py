@@ -244,3 +244,26 @@ def test_a_warp_reads_from_any_row(target, dtype):
     image, row = hl.Buffer(pixels), hl.Buffer(rows)
     f = vectorized(image[69 - x, hl.clamp(hl.i32(row[x]), 0, 8)])
     np.testing.assert_array_equal(realized(f, [70], target), pixels[rows, np.arange(69, -1, -1)])
+
+
+@each_target
+def test_uint32_division_by_a_variable_stays_in_vectors(target):
+    a, b = data(np.uint32, 2, 4000)
+    b >>= np.arange(4000, dtype=np.uint32) % 32
+    top, bottom = hl.Buffer(a)[x], hl.Buffer(b)[x]
+    f = vectorized([top / bottom, top % bottom])
+    quotient, remainder = f.realize([4000], hl.Target(target))
+    np.testing.assert_array_equal(quotient, np.where(b, a // np.maximum(b, 1), 0))
+    np.testing.assert_array_equal(remainder, a % np.maximum(b, 1))
+    assert "no instruction" not in str(f.explain(target, [4000]))
+
+
+@each_target
+@pytest.mark.parametrize(("dtype", "step"), [("u1", -1), ("i2", 3), ("f4", 2)])
+def test_a_column_is_read_through_a_stepping_pointer(dtype, step, target, tmp_path):
+    values = data(dtype, 300, 7)
+    image, f = hl.ImageParam(hl.Buffer(values).type(), 2, "image"), hl.Func("f")
+    f[x, y] = image[y, 80 + step * x]
+    image.set(hl.Buffer(values))
+    np.testing.assert_array_equal(realized(f.vectorize(x, 16), [70, 7], target), values[80::step][:70].T)
+    assert "image_row_2 = &image_row[" in c_source(f, tmp_path, target)

@@ -56,7 +56,7 @@ def describe(node: Node) -> str:
         return node.hint
     if node.op == op.ADDRESS:
         whole = describe(node.args[0])
-        return f"{whole}_part" if whole.endswith("scratch") else f"{whole}_row"
+        return f"{whole}_part" if whole.endswith("scratch") else f"{whole.removesuffix('_row')}_row"
     if node.op in _LOADS:
         return f"{describe(node.args[0]).removesuffix('_row')}_value"
     if node.type is BOOL:

@@ -12,7 +12,7 @@ from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
 from ..ir.ranges import wraps
 from ..ir.stmt import For
-from ..ir.types import BOOL, F32, F64, I16, I32, INDEX, DType, dtype, narrowest_integer
+from ..ir.types import BOOL, F32, F64, I16, I32, INDEX, U32, DType, dtype, narrowest_integer
 from .addresses import Addresses
 from .division import divide
 from .isa import DOUBLING_MUL_HIGH, ROUNDING_MUL_HIGH, ROUNDING_SHR, SATURATING_NARROW, InstructionSet
@@ -222,9 +222,10 @@ class Narrower:
             return divide(self.to(a, common), b.value, self._has(DOUBLING_MUL_HIGH, common.as_signed))
         # A float with enough bits rounds no quotient of these across a whole number.
         real = F32 if max(-a.lo, a.hi, -b.lo, b.hi) < 1 << 23 else F64
-        if not a.fits(I32) or not b.fits(I32) or not self._has(op.DIV, real):
+        whole = next((t for t in (I32, U32) if a.fits(t) and b.fits(t)), None)
+        if whole is None or not self._has(op.DIV, real):
             return build.rebuild(node, (self(a), self(b)))
-        top, bottom = (self(build.cast(real, build.cast(I32, x))) for x in (a, b))
+        top, bottom = (self(build.cast(real, build.cast(whole, x))) for x in (a, b))
         zero, one = build.const(real, 0), build.const(real, 1)
         magnitude = bottom if b.lo >= 0 else build.absolute(bottom)
         quotient = build.apply(
@@ -234,7 +235,7 @@ class Narrower:
             quotient = build.select(build.lt(bottom, zero), build.negate(quotient), quotient)
         if b.lo <= 0 <= b.hi:
             quotient = build.select(build.eq(bottom, zero), zero, quotient)
-        return make(op.CAST, I32, (quotient,))
+        return make(op.CAST, whole, (quotient,))
 
     def _clamp(self, node: Node) -> Node:
         inner, limits = node, []
