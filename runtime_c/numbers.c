@@ -31,12 +31,6 @@ static inline int32_t tp_load32(const void *address) {
     return value;
 }
 
-static inline int64_t tp_load64(const void *address) {
-    int64_t value;
-    memcpy(&value, address, sizeof value);
-    return value;
-}
-
 static inline void tp_store32(void *address, int32_t value) {
     memcpy(address, &value, sizeof value);
 }

@@ -27,12 +27,6 @@ static inline int32_t tp_load32(const void *address) {
     return value;
 }
 
-static inline int64_t tp_load64(const void *address) {
-    int64_t value;
-    __builtin_memcpy(&value, address, sizeof value);
-    return value;
-}
-
 static inline void tp_store32(void *address, int32_t value) {
     __builtin_memcpy(address, &value, sizeof value);
 }

@@ -251,3 +251,28 @@ def test_a_wide_stencil_reads_a_padded_row(radius, is_padded):
     rows = np.pad(pixels, ((0, 0), (radius, radius)), "edge")
     windows = np.lib.stride_tricks.sliding_window_view(rows, 2 * radius + 1, axis=1)
     np.testing.assert_array_equal(widest.realize([99, 5]), windows.max(axis=2))
+
+
+def test_a_pass_of_a_resize_by_a_param_is_stored_and_holds_at_other_scales():
+    image, scale = hl.ImageParam(hl.Int(32), 2, "image"), hl.Param(hl.Float(32), "scale")
+    padded, (tall, resized) = hl.BoundaryConditions.repeat_edge(image), hl.funcs("tall resized")
+    tall[x, y] = sum(padded[x, hl.i32(y * scale) + tap] for tap in range(6))
+    resized[x, y] = sum(tall[hl.i32(x * scale) + tap, y] for tap in range(6))
+    scale.set_estimate(1.5)
+    assert "tall.compute_at" in str(resized.auto_schedule())
+    pixels = np.random.default_rng(0).integers(0, 999, (40, 90), np.int32)
+    image.set(hl.Buffer(pixels))
+    for value in (1.5, 0.25, 0.0, -2.0, 500.0):
+        scale.set(value)
+        rows, columns = ((np.arange(n) * value).astype(int)[:, None] + np.arange(6) for n in (20, 70))
+        expected = pixels[rows.clip(0, 39)].sum(axis=1)[:, columns.clip(0, 89)].sum(axis=2)
+        np.testing.assert_array_equal(resized.realize([70, 20]), expected)
+
+
+def test_a_quarter_turn_is_done_by_squares():
+    image, turned = hl.ImageParam(hl.UInt(8), 2, "image"), hl.Func("turned")
+    turned[x, y] = image[y, image.height() - 1 - x]
+    assert "image_block" in str(turned.auto_schedule())
+    pixels = np.random.default_rng(0).integers(0, 256, (70, 37), np.uint8)
+    image.set(hl.Buffer(pixels))
+    np.testing.assert_array_equal(turned.realize([70, 37]), np.rot90(pixels, -1))

@@ -6,6 +6,7 @@ import pytest
 import transpiler as hl
 from tests.native.test_guard_pages import guarded
 from tests.simd.support import TARGETS, c_source, edge_values
+from tests.support import AVX2
 
 x = hl.Var("x")
 COUNT = 75
@@ -66,10 +67,14 @@ def test_words_give_the_elements_on_neon(case, target):
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_neighbours_share_a_load(case, tmp_path):
-    word = "tp_load64(&image" if case[0][1] == "4" else "tp_load32(&image"
-    assert word in c_source(sampler(*case)[0], tmp_path, "x86-64-linux-avx2-fma")
+    word = "_mm512_i64gather_epi64(" if case[0][1] == "4" else "_mm512_i32gather_epi32("
+    assert word in c_source(sampler(*case)[0], tmp_path, "x86-64-linux-avx512_cannonlake")
+
+
+def test_without_a_gather_each_lane_loads_its_word(tmp_path):
+    assert "tp_load32(&image" in c_source(sampler(*CASES[0])[0], tmp_path, AVX2)
 
 
 def test_taps_that_may_wrap_round_do_not(tmp_path):
     f, _ = sampler("u1", 1, (0, 1), hl.BoundaryConditions.repeat_image)
-    assert "tp_load32(&image" not in c_source(f, tmp_path, "x86-64-linux-avx2-fma")
+    assert "tp_load32(&image" not in c_source(f, tmp_path, AVX2)

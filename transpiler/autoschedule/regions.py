@@ -8,7 +8,7 @@ from itertools import product
 from ..analysis.intervals import Intervals
 from ..ir import index, op
 from ..ir.node import Node, Variable
-from ..ir.traverse import find, substitution
+from ..ir.traverse import find, postorder, substitution
 from ..lower.graph import Producer, Source, StageBody
 from .estimates import Estimates
 from .plan import Range, Stage, Use, extent, points
@@ -17,6 +17,8 @@ from .survey import slope
 WHOLE = "whole"
 _MOST_USES = 400
 _FAR = 1 << 28
+_MOST_SCALE = 64
+_KEEP_PROPORTION = (op.ADD, op.SUB, op.NEG, op.LINEAR, op.CAST, op.ASSUME, op.MIN, op.MAX, *op.ROUNDINGS)
 
 
 class Regions:
@@ -124,7 +126,21 @@ class Regions:
         return hi.hi - lo.lo < _FAR // 16
 
     def is_bounded(self, use: Use) -> bool:
-        """Whether the region stays in proportion to the consumer's or an input's, for any arguments."""
+        """Whether the region stays in proportion to the consumer's or an input's, for any sizes."""
         loops = [*use.stage.box, *use.reductions]
         jumps = (x for x in use.site if find([x], op.CALL) or any(slope(x, v) is None for v in loops))
-        return all(self.is_confined(x, loops) for x in jumps)
+        return all(self.is_confined(x, loops) or self._is_resampled(x, use, frozenset(loops)) for x in jumps)
+
+    def _is_resampled(self, x: Node, use: Use, loops: frozenset[Variable]) -> bool:
+        """Whether it scales the loops by factors that no data decides, and whose likely values are modest."""
+
+        def is_scaled(node: Node) -> bool:
+            moving = [not loops.isdisjoint(arg.free) for arg in node.args]
+            if node.op in (op.MUL, op.FMA, op.DIV):
+                return not (moving[1] and (moving[0] or node.op == op.DIV))
+            return node.op in _KEEP_PROPORTION or not any(moving)
+
+        if find([x], op.CALL) or not all(map(is_scaled, postorder([x]))):
+            return False
+        longest = max(extent(use.stage.box.get(v) or self.reductions[v]) for v in loops & x.free)
+        return extent(self.numbers(*self._over(use.stage, WHOLE)(x))) <= _MOST_SCALE * longest

@@ -43,7 +43,7 @@ def is_elementwise(producer: Producer, body: StageBody) -> bool:
 def is_across(site: Sequence[Node], lane: Variable, row: Variable) -> bool:
     """Whether the lanes run down an array's columns, and the rows along its rows."""
     parts = [[index.separate(x, variable) for variable in (lane, row)] for x in site]
-    scales = [[part and part[0] for part in pair] for pair in parts]
+    scales = [[part and abs(part[0]) for part in pair] for pair in parts]
     return scales == [[0, 1], [1, 0], *[[0, 0]] * (len(site) - 2)]
 
 

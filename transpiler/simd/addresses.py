@@ -198,7 +198,11 @@ class Addresses:
     def _suits_words(self, load: Node) -> bool:
         """Along one row the lanes are likely to lie in a short span, which is better still."""
         narrower, isa, layout = self._narrower, self._narrower.isa, base_pointer(load.args[0]).source
-        if not (isa.gathers_words and self._is_gathered(load) and layout and load.type.bits in (8, 16, 32)):
+        if not (isa.gathers_words and self._is_gathered(load) and layout):
+            return False
+        # Put together lane by lane, 64-bit words cost as much as they save.
+        pairs = isa.gathers_pairs and layout.read_only and narrower.patterns.lanes * 64 >= isa.most_bits
+        if load.type.bits not in (8, 16, *[32] * pairs):
             return False
         atoms = [atom for atom in index.decompose(load.args[1])[1] if not narrower.is_simple(atom)]
         is_along_row = len(atoms) <= 1 and all(atom.op != op.MUL for atom in atoms)

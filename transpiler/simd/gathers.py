@@ -8,6 +8,7 @@ from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.stmt import Assign, Body, For, If, Let, Partition, base_pointer
 from ..ir.term import Term
+from ..ir.traverse import postorder
 from ..ir.types import I32, INDEX, U32
 from .addresses import GATHER, PLANE_LOAD, TABLE_LOAD, WORD_GATHER
 from .isa import Window
@@ -16,6 +17,11 @@ from .report import scattered
 
 if TYPE_CHECKING:
     from .select import Registers, Selector
+
+
+def _is_pixel(node: Node) -> bool:
+    layout = base_pointer(node.args[0]).source if node.op == op.LOAD else None
+    return layout is not None and len(layout.strides) > 1 and node.type.bits <= 16
 
 
 class Gathers:
@@ -124,6 +130,7 @@ class Gathers:
         if (
             None in spans
             or self._crosses_rows(lanes)
+            or self._follows_pixels(lanes)
             or any(base_pointer(n.args[0]).source.is_sparse for n in group)
         ):
             self._scattered(group)
@@ -164,6 +171,11 @@ class Gathers:
             return any(map(self._crosses_rows, lanes.args))
         return lanes.op == op.MUL and any(not a.is_const and not self._select.varies(a) for a in lanes.args)
 
+    def _follows_pixels(self, lanes: Node) -> bool:
+        """Whether only an image's values move it, as in a look-up, where a row of positions would not."""
+        others = postorder([lanes], lambda node: self._select.varies(node) and not _is_pixel(node))
+        return all(node.args for node in others)
+
     def _scattered(self, group: list[Node]) -> None:
         self._done |= dict(zip(group, self._by_lane(group, group[0].args[2]), strict=True))
 
@@ -176,7 +188,7 @@ class Gathers:
         loop = LaneLoop(self._select, *(scattered("reading", node.args[0]) for node in group))
         offset = build.cast(INDEX, loop.spilled(lanes))
         loads = [self._scalar(node, offset) for node in group]
-        widened = [x if x.type.bits >= 32 else build.cast(U32, build.cast(x.type.unsigned, x)) for x in loads]
+        widened = [x if x.type.bits == 32 else build.cast(U32, build.cast(x.type.unsigned, x)) for x in loads]
         return loop.collect(widened, [base_pointer(node.args[0]).name for node in group])
 
     def _by_instruction(self, node: Node) -> list[Node | None]:
@@ -187,5 +199,5 @@ class Gathers:
     def _scalar(self, node: Node, offset: Node) -> Node:
         pointer, scalar = node.args[:2]
         if node.op == WORD_GATHER:
-            return self._isa.load_word(build.address(pointer, scalar), offset, node.type.as_signed)
+            return self._isa.load_dword(build.address(pointer, scalar), offset)
         return build.load(pointer, index.add(scalar, offset), node.value)

@@ -105,6 +105,7 @@ class InstructionSet(abc.ABC):
     needs_restrict = False  # whether the C compiler must move loads past stores to keep it busy
     predicates_tails = False  # whether it can store a part of a vector
     gathers_words = False  # whether a scalar load may be unaligned, and so take several elements
+    gathers_pairs = False  # whether `gather` fills a whole register with 64-bit lanes
     block_bytes = 0  # a load may touch all of any aligned block of this size that holds its bytes
 
     def has_lanes(self, dtype: DType) -> bool:
@@ -152,10 +153,9 @@ class InstructionSet(abc.ABC):
         """A load into wider lanes, where that is cheaper than loading and widening."""
         return None
 
-    def load_word(self, pointer: Node, offset: Node, word: DType = I32) -> Node:
-        """Four or eight bytes as a signed scalar, the first lowest."""
-        access = VectorAccess(f"tp_load{word.bits}({{}})", word.bytes)
-        return make(op.VECTOR_LOAD, word, (pointer, offset), access)
+    def load_dword(self, pointer: Node, offset: Node) -> Node:
+        """Four bytes as a scalar, the first lowest."""
+        return make(op.VECTOR_LOAD, I32, (pointer, offset), VectorAccess("tp_load32({})", 4))
 
     @abc.abstractmethod
     def store(self, window: Window, sources: Sequence[Node], picks: Sequence[Pick]) -> list[Stmt] | None:

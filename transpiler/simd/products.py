@@ -110,7 +110,7 @@ def _together(select: Selector, parts: Sequence[Node], lanes: DType) -> Register
             part.op == op.LOAD and part.args == (first.args[0], index.shifted(first.args[1], i))
             for i, part in enumerate(parts)
         ):
-            return select(select.isa.load_word(first.args[0], first.args[1]))
+            return select(select.isa.load_dword(*first.args))
     elif loaded := loaded_together(select, parts, lanes):
         return loaded
     elif len(parts) == 2:

@@ -25,7 +25,7 @@ class X86(InstructionSet):
     prefetches = gathers_words = True
 
     def __init__(self, level: Level, extensions: Sequence[str]) -> None:
-        self.level = level
+        self.level, self.gathers_pairs = level, level is Level.AVX512
         self.features = (*_FEATURES[level], *extensions)
         self.headers = ("smmintrin.h" if self.features == _FEATURES[Level.SSE41] else "immintrin.h",)
         self.name = {Level.SSE41: "SSE4.1", Level.AVX2: "AVX2", Level.AVX512: "AVX-512"}[level]

@@ -143,7 +143,7 @@ def constant(lanes: DType, values: Sequence[Number], bits: int, hint: str = "") 
 
 def from_lanes(values: Sequence[Node], bits: int) -> Node | None:
     lanes = values[0].type
-    if len(values) * lanes.bits != bits or lanes is F64:
+    if len(values) * lanes.bits != bits or lanes.bits == 64:
         return None
     if lanes.bits == 32:
         return call(f"setr_{suffix(lanes)}", register(lanes, bits), *(_scalar(lanes, v) for v in values))
@@ -152,8 +152,6 @@ def from_lanes(values: Sequence[Node], bits: int) -> Node | None:
         low, high = (from_lanes(part, bits // 2) for part in (values[:half], values[half:]))
         return low and high and joined(low, high)
     # Given them all at once, gcc loads every one before it places any, and runs out of registers.
-    if lanes.bits == 64:
-        return call("set_epi64x", integers(128), *(_scalar(lanes, v) for v in values[::-1]))
     result = call("cvtsi32_si128", integers(128), values[0])
     for slot, value in enumerate(values[1:], 1):
         result = same(f"insert_{suffix(lanes)}", result, value, slot)
