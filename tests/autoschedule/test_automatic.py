@@ -259,6 +259,7 @@ def test_a_pass_of_a_resize_by_a_param_is_stored_and_holds_at_other_scales():
     tall[x, y] = sum(padded[x, hl.i32(y * scale) + tap] for tap in range(6))
     resized[x, y] = sum(tall[hl.i32(x * scale) + tap, y] for tap in range(6))
     scale.set_estimate(1.5)
+    assert "tall.compute_at" not in str(resized.auto_schedule(sizes=[70, 20], scratch_budget=1 << 20))
     assert "tall.compute_at" in str(resized.auto_schedule())
     pixels = np.random.default_rng(0).integers(0, 999, (40, 90), np.int32)
     image.set(hl.Buffer(pixels))

@@ -78,3 +78,21 @@ def test_without_a_gather_each_lane_loads_its_word(tmp_path):
 def test_taps_that_may_wrap_round_do_not(tmp_path):
     f, _ = sampler("u1", 1, (0, 1), hl.BoundaryConditions.repeat_image)
     assert "tp_load32(&image" not in c_source(f, tmp_path, AVX2)
+
+
+@pytest.mark.parametrize("lanes", [8, 16])
+def test_words_of_two_sizes_at_the_same_places(lanes):
+    rng, y, stored, f = np.random.default_rng(0), hl.Var("y"), hl.Func("stored"), hl.Func("f")
+    wide, narrow = (rng.integers(0, 999, (400, 20)).astype(dtype) for dtype in ("i4", "u2"))
+    columns, rows = (rng.integers(0, most, COUNT, np.int32) for most in (19, 400))
+    image = hl.ImageParam(hl.Int(32), 2, "image")
+    image.dim(0).set_bounds(0, 20).dim(1).set_bounds(0, 400).set_stride(20)
+    image.set(hl.Buffer(wide))
+    stored[x, y] = hl.Buffer(narrow)[x, y]
+    stored.compute_root()
+    i, j = hl.clamp(hl.Buffer(columns)[x], 0, 18), hl.clamp(hl.Buffer(rows)[x], 0, 399)
+    f[x] = image[i, j] + image[i + 1, j] + stored[i, j] + stored[i + 1, j]
+    both = wide + narrow
+    np.testing.assert_array_equal(
+        f.vectorize(x, lanes).realize([COUNT]), both[rows, columns] + both[rows, columns + 1]
+    )

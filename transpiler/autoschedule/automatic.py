@@ -58,7 +58,8 @@ def auto_schedule(program: Program, options: Options) -> str:
 class Scheduler:
     def __init__(self, program: Program, options: Options) -> None:
         self._program, self.options = program, options
-        self.survey = with_deep_stack(lambda: Survey(program, options.target, options.sizes))
+        has_budget = options.scratch_budget is not None
+        self.survey = with_deep_stack(lambda: Survey(program, options.target, options.sizes, has_budget))
 
     def _attempts(self, overrides: Mapping[str, Choice]) -> Iterator[Proposal]:
         options = self.options

@@ -45,7 +45,7 @@ class Planner:
         shapes: type[Shapes] = Shapes,
     ) -> None:
         self._survey, self._machine, self._choices = survey, machine, choices
-        self.regions = Regions(survey.estimates)
+        self.regions = Regions(survey.estimates, survey.has_budget)
         self._keys = {function: f"{i}" for i, function in enumerate(survey.functions)}
         self._shapes = shapes(survey, machine, choices, self.regions, reassociate, tile)
         self._work, self._borders = cache(self._measure), cache(self._measure_borders)

@@ -24,11 +24,11 @@ _KEEP_PROPORTION = (op.ADD, op.SUB, op.NEG, op.LINEAR, op.CAST, op.ASSUME, op.MI
 class Regions:
     """`uses` holds the reads of each Func by the consumers that have been planned so far."""
 
-    def __init__(self, estimates: Estimates) -> None:
+    def __init__(self, estimates: Estimates, has_budget: bool) -> None:
         self.uses: dict[Source, dict[Use, None]] = {}
         self.reductions: dict[Variable, Range] = {}
         self.fixed_reductions: set[Variable] = set()
-        self._estimates = estimates
+        self._estimates, self._has_budget = estimates, has_budget
         self._intervals: dict[tuple[Stage, str], Intervals] = {}
         self._inline: dict[Stage, set[Variable]] = {}
 
@@ -140,7 +140,8 @@ class Regions:
                 return not (moving[1] and (moving[0] or node.op == op.DIV))
             return node.op in _KEEP_PROPORTION or not any(moving)
 
-        if find([x], op.CALL) or not all(map(is_scaled, postorder([x]))):
+        # A budget must hold for any factor.
+        if self._has_budget or find([x], op.CALL) or not all(map(is_scaled, postorder([x]))):
             return False
         longest = max(extent(use.stage.box.get(v) or self.reductions[v]) for v in loops & x.free)
         return extent(self.numbers(*self._over(use.stage, WHOLE)(x))) <= _MOST_SCALE * longest

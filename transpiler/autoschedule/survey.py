@@ -80,8 +80,10 @@ def _must_stay_inline(functions: list[Function], outputs: Sequence[Function]) ->
 class Survey:
     """`producers` has each Func that has, or might get, storage. The others are inlined into them."""
 
-    def __init__(self, program: Program, target: Target, sizes: Sequence[int] | None) -> None:
-        self.outputs, self.target = program.outputs, target
+    def __init__(
+        self, program: Program, target: Target, sizes: Sequence[int] | None, has_budget: bool = False
+    ) -> None:
+        self.outputs, self.target, self.has_budget = program.outputs, target, has_budget
         self.functions = realization_order(program.outputs)
         self.parameters = Fingerprint([program]).parameters
         self.hosts: set[Function] = set()  # those at whose loops the user has placed something

@@ -11,7 +11,7 @@ from ..ir.node import Node, Variable, make
 from ..ir.stmt import For, base_pointer
 from ..ir.term import Term, where
 from ..ir.traverse import Rewriter, find, postorder
-from ..ir.types import I32, INDEX, U32
+from ..ir.types import BOOL, I32, INDEX, U32
 from .neighbours import Neighbour, find_neighbours, word_for
 from .positions import Positions
 
@@ -202,7 +202,7 @@ class Addresses:
             return False
         # Put together lane by lane, 64-bit words cost as much as they save.
         pairs = isa.gathers_pairs and layout.read_only and narrower.patterns.lanes * 64 >= isa.most_bits
-        if load.type.bits not in (8, 16, *[32] * pairs):
+        if load.type.bits > (32 if pairs else 16) or load.type is BOOL:
             return False
         atoms = [atom for atom in index.decompose(load.args[1])[1] if not narrower.is_simple(atom)]
         is_along_row = len(atoms) <= 1 and all(atom.op != op.MUL for atom in atoms)

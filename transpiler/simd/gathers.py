@@ -24,6 +24,11 @@ def _is_pixel(node: Node) -> bool:
     return layout is not None and len(layout.strides) > 1 and node.type.bits <= 16
 
 
+def _go_together(a: Node, b: Node) -> bool:
+    # Only an instruction reads 64-bit words, and any other member could send the group to a loop.
+    return a.op == b.op and a.args[-1] is b.args[-1] and (a.type.bits == 64) == (b.type.bits == 64)
+
+
 class Gathers:
     """Loads that share their lanes' positions are done together. `pending` are the statement's."""
 
@@ -36,11 +41,7 @@ class Gathers:
         if node.op == TABLE_LOAD:
             return self._from_table(node)
         if node not in self._done:
-            group = [
-                n
-                for n in self._pending
-                if n.op == node.op and n.args[-1] is node.args[-1] and n not in self._done
-            ]
+            group = [n for n in self._pending if _go_together(n, node) and n not in self._done]
             way = {PLANE_LOAD: self._from_planes, GATHER: self._gather, WORD_GATHER: self._scattered}[node.op]
             way(list(dict.fromkeys([node, *group])))
         return self._done[node]
@@ -174,7 +175,7 @@ class Gathers:
     def _follows_pixels(self, lanes: Node) -> bool:
         """Whether only an image's values move it, as in a look-up, where a row of positions would not."""
         others = postorder([lanes], lambda node: self._select.varies(node) and not _is_pixel(node))
-        return all(node.args for node in others)
+        return not any(isinstance(node, Variable) for node in others)
 
     def _scattered(self, group: list[Node]) -> None:
         self._done |= dict(zip(group, self._by_lane(group, group[0].args[2]), strict=True))

@@ -35,7 +35,7 @@ def _row_step(offset: Node, lane: Variable) -> Node | None:
     [(product, scale)] = moving
     row, stride = sorted(product.args, key=lambda factor: lane not in factor.free)
     parts = None if lane in stride.free else index.separate(row, lane)
-    return parts and index.scaled(stride, scale * parts[0])
+    return None if parts is None else index.scaled(stride, scale * parts[0])
 
 
 class LaneLoop:
