@@ -28,6 +28,8 @@ _FLAGS = {
     "gcc": ("-O1", "-fno-tree-ter", "-frounding-math"),
     "clang": ("-O2", "-fno-vectorize", "-fno-slp-vectorize"),
 }
+# Tuned for no processor, gcc loads a vector again for each use, which is dear where it spans two cache lines.
+_GCC_WIDE_FLAGS = ("-mtune=icelake-server", "-fexpensive-optimizations")
 _PROBE = """
 #include <omp.h>
 int main(void) {
@@ -81,6 +83,8 @@ class Compiler(NamedTuple):
         family, has_openmp = self.facts
         flags = [*_COMMON, *FLOAT_FLAGS, *_FLAGS[family], *isa_flags]
         flags += ["-fopenmp"] * has_openmp
+        if family == "gcc" and any(flag.startswith("-mavx") for flag in isa_flags):
+            flags += _GCC_WIDE_FLAGS
         (work / "pipeline.c").write_text(source, encoding="utf-8")
         libraries = ["-lm"]
         if family == "gcc" and sys.platform == "linux":
