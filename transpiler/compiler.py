@@ -20,6 +20,7 @@ from .lower import entry, logging
 from .lower.arguments import Arguments
 from .lower.branches import branch_on_updates
 from .lower.captions import with_resumptions
+from .lower.columns import step_down_columns
 from .lower.embedding import Embedding, own_memory
 from .lower.floats import halves_as_bits
 from .lower.generate import Generator
@@ -77,7 +78,9 @@ class _Backend:
             body = order_accumulators(keep_in_registers(vectorizer.body(body)))
             body = vectorizer.isa.finish(body, self._alignments)
         body = branch_on_updates(carry_in_registers(partition_scalar_loops(body)))
-        body = without_pipelining(body) if self.platform.target.arch is TargetArch.Hexagon else body
+        arch = self.platform.target.arch
+        body = without_pipelining(body) if arch is TargetArch.Hexagon else body
+        body = step_down_columns(body) if arch is TargetArch.X86 else body
         self.memory = MemoryPlan(self._threads, typical, self.platform)
         body, self.scratch_bytes = self.memory.place(body, self._scratch)
         return body if self.platform.is_jit else with_resumptions(body)

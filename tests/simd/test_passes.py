@@ -267,3 +267,16 @@ def test_a_column_is_read_through_a_stepping_pointer(dtype, step, target, tmp_pa
     image.set(hl.Buffer(values))
     np.testing.assert_array_equal(realized(f.vectorize(x, 16), [70, 7], target), values[80::step][:70].T)
     assert "image_row_2 = &image_row[" in c_source(f, tmp_path, target)
+
+
+@each_target
+def test_whole_tiles_have_a_loop_without_tests(target, tmp_path):
+    image, f, (xi, yi) = hl.ImageParam(hl.UInt(16), 2, "image"), hl.Func("f"), hl.vars("xi yi")
+    f[x, y] = image[y, x]
+    f.tile(x, y, xi, yi, 8, 8, hl.TailStrategy.GuardWithIf).vectorize(xi).unroll(yi)
+    image.in_().compute_at(f, x).reorder_storage(hl._1, hl._0).vectorize(hl._0).unroll(hl._1)
+    for shape in ((1, 1), (7, 30), (30, 7), (16, 24), (27, 19)):
+        values = data(np.uint16, *shape)
+        image.set(hl.Buffer(values))
+        np.testing.assert_array_equal(realized(f, [*shape], target), values.T)
+    assert re.search(r"xo <= xo_last; xo\+\+\) {\s+/\*[^{]*unpacklo_epi16", c_source(f, tmp_path, target))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from ..analysis.intervals import Interval, Intervals
 from ..analysis.prove import slack, solve, split_slack
 from ..ir import build, index, op
+from ..ir.cfunction import WORLD
 from ..ir.node import Node, Variable
 from ..ir.stmt import (
     Body,
@@ -14,6 +15,7 @@ from ..ir.stmt import (
     If,
     LoopKind,
     Partition,
+    VectorStore,
     declared_by,
     is_pointer,
     rewrite,
@@ -130,11 +132,46 @@ def _work_in(body: Body) -> list[list[Node]]:
     return [stmt.expressions() for stmt in walk(body) if not isinstance(stmt, For)]
 
 
+def _whole_tiles_first(loop: For) -> Body | None:
+    """Tiles that are straight vector code get a loop without tests, and the partial ones another."""
+    tests: list[If] = []
+    inside = loop.body
+    while len(inside) == 1 and isinstance(inside[0], If) and not (tests and tests[-1].otherwise):
+        tests.append(inside[0])
+        inside = inside[0].then
+    if not tests or not tests[-1].otherwise or any(stmt.BODIES for stmt in inside):
+        return None
+    if not any(isinstance(stmt, VectorStore) for stmt in inside):
+        return None
+    ends, steady, changing = [], [], written_by(loop.body) | {WORLD}
+    for part in (part for test in tests for part in build.conjuncts(test.condition)):
+        if not changing.isdisjoint(part.free) or any(map(is_pointer, part.free)):
+            return None
+        if loop.variable not in part.free:
+            steady.append(part)
+            continue
+        limits = None if (margin := slack(part)) is None else solve(margin, loop.variable)
+        if limits is None or limits[1] is None:
+            return None
+        ends.append(limits[1])
+    rest = tests[-1].otherwise
+    for test in tests[-2::-1]:
+        rest = [replace(test, then=rest)]
+    none = index.shifted(loop.lo, -1)
+    last = build.select(build.all_of(steady), index.maximum(index.minimum(loop.hi, *ends), none), none)
+    whole = replace(loop, hi=last.called(f"{loop.variable.name}_last"), body=inside, guarded=True)
+    partial = replace(loop, lo=index.shifted(last, 1), body=partition_scalar_loops(rest))
+    return [whole, *instantiate([partial], {})]
+
+
 def partition_scalar_loops(body: Body) -> Body:
     result: Body = []
     for stmt in body:
         if not isinstance(stmt, For) or stmt.partition is Partition.Never or stmt.step != 1:
             result.append(stmt.changed(body=partition_scalar_loops))
+            continue
+        if stmt.kind is LoopKind.SERIAL and not stmt.skip and (both := _whole_tiles_first(stmt)):
+            result += both
             continue
         is_innermost = stmt.independent and not any(
             isinstance(s, For) and s.independent for s in walk(stmt.body)

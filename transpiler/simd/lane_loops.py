@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.stmt import Allocate, Body, For, Let, Partition, Placement, Store
-from ..ir.traverse import Rewriter, substitute
+from ..ir.traverse import Rewriter, substitution
 from ..ir.types import BOOL, INDEX, DType, pointer_to, stored_as
 from ..lower.naming import describe
 from .isa import Unvectorizable, Window
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from .select import Registers, Selector
 
 _MOST_WRITTEN_OUT = 96
-_ROWS_A_STEP = 4
 _LOADS = (op.LOAD, op.VECTOR_LOAD)
 
 
@@ -25,17 +24,6 @@ def _without_casts(node: Node) -> Node:
     while node.op in (op.CAST, op.ASSUME):
         node = node.args[0]
     return node
-
-
-def _row_step(offset: Node, lane: Variable) -> Node | None:
-    """The distance from one lane to the next, if that is a multiple of a stride."""
-    moving = [(atom, scale) for atom, scale in index.decompose(offset)[1].items() if lane in atom.free]
-    if len(moving) != 1 or moving[0][0].op != op.MUL:
-        return None
-    [(product, scale)] = moving
-    row, stride = sorted(product.args, key=lambda factor: lane not in factor.free)
-    parts = None if lane in stride.free else index.separate(row, lane)
-    return None if parts is None else index.scaled(stride, scale * parts[0])
 
 
 class LaneLoop:
@@ -103,7 +91,7 @@ class LaneLoop:
         loads = [_without_casts(value) for value in values]
         if len(values) * self._count > _MOST_WRITTEN_OUT or any(load.op not in _LOADS for load in loads):
             return None
-        at = [self._in_lane(loads, lane) for lane in range(self._count)]
+        at = [substitution({self.lane: index.number(lane)}) for lane in range(self._count)]
         found = [
             [
                 select.isa.from_lanes([at[lane](value) for lane in held], select.register_bits(value.type))
@@ -120,18 +108,6 @@ class LaneLoop:
         for variables, registers in zip(names, found, strict=True):
             select.statements += [Let(v, r) for v, r in zip(variables, registers, strict=True) if r]
         return [[*variables] for variables in names]
-
-    def _in_lane(self, loads: Sequence[Node], lane: int) -> Rewriter:
-        """Down a column a pointer steps a few rows at a time, since an offset a lane would be spilled."""
-        values: dict[Node, Node] = {self.lane: index.number(lane)}
-        for load in loads:
-            pointer, offset = load.args
-            if self._count > _ROWS_A_STEP and (step := _row_step(offset, self.lane)):
-                pointer = build.address(pointer, substitute(offset, {self.lane: index.ZERO}))
-                for _ in range(lane // _ROWS_A_STEP):
-                    pointer = build.address(pointer, index.scaled(step, _ROWS_A_STEP))
-                values[load] = build.rebuild(load, (pointer, index.scaled(step, lane % _ROWS_A_STEP)))
-        return Rewriter(replacements=values, touching=frozenset([self.lane]))
 
     def collect(self, values: Sequence[Node], names: Sequence[str]) -> list[Registers]:
         """Runs the loop, and gives each scalar expression's lanes as registers."""
