@@ -200,3 +200,15 @@ def test_a_file_is_replaced_whole_or_not_at_all(tmp_path):
         assert reader.read() == "old"
     assert "int f(" in path.read_text()
     assert os.listdir(tmp_path) == ["f.c"]
+
+
+@pytest.mark.parametrize("compiler", [GCC, CLANG])
+def test_the_complement_of_a_test_draws_no_warning(tmp_path, compiler):
+    flags, x, f = hl.ImageParam(hl.Bool(), 1, "flags"), hl.Var("x"), hl.Func("f")
+    tests = (flags[x], flags[x] & flags[x + 1])
+    f[x] = [~cast(test) for cast in (hl.u8, hl.i16, hl.u32, hl.u64) for test in tests]
+    f.compile_to_c(tmp_path / "f.c", [flags], "f", hl.Target(PLAIN))
+    command(compiler, *STRICT, "-fsyntax-only", "f.c", cwd=tmp_path)
+    flags.set(hl.Buffer(np.array([False, True, True])))
+    for values in map(np.asarray, f.realize([2], hl.Target(PLAIN))):
+        np.testing.assert_array_equal(values, ~np.array([0, 1], values.dtype))

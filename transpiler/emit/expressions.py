@@ -387,19 +387,11 @@ class Expressions:
         if name == op.CAST:
             return a
         if name == op.NOT:
+            if a.lo >= 0 and a.hi <= 1:  # Compilers warn of ~ on a test, even through casts.
+                return _infix("-", SUM, _integer_literal(-1), _as(I32, a), I32, -2, -1)
             a = _as(U64, a) if bits == 64 and a.ctype is U32 else a
             bounds = (-a.hi - 1, -a.lo - 1) if a.ctype.signed else (a.ctype.hi - a.hi, a.ctype.hi - a.lo)
-            return Code(
-                "~"
-                + (
-                    a
-                    if node.args[0].op != op.CAST or node.args[0].args[0].type is not BOOL
-                    else _cast(dtype, a)
-                ).within(UNARY),
-                UNARY,
-                a.ctype,
-                *bounds,
-            )
+            return Code("~" + a.within(UNARY), UNARY, a.ctype, *bounds)
         return _ring(
             name, a, self.code(node.args[1]) if name == op.SHL else self._modulo(node.args[1], bits), bits
         )

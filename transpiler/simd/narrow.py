@@ -231,11 +231,14 @@ class Narrower:
         quotient = build.apply(
             op.FLOOR, build.div(top, build.binary(op.MAX, magnitude, one) if b.lo < 1 else magnitude)
         )
-        if b.lo < 0:
-            quotient = build.select(build.lt(bottom, zero), build.negate(quotient), quotient)
         if b.lo <= 0 <= b.hi:
             quotient = build.select(build.eq(bottom, zero), zero, quotient)
-        return make(op.CAST, whole, (quotient,))
+        quotient = make(op.CAST, whole, (quotient,))
+        if b.lo >= 0:
+            return quotient
+        # The sign goes on in integers, since the least int32 over -1 does not convert from a float.
+        quotient = quotient if node.fits(whole) else build.cast(node.type, quotient)
+        return build.select(self(build.lt(b, build.const(b.type, 0))), build.negate(quotient), quotient)
 
     def _clamp(self, node: Node) -> Node:
         inner, limits = node, []
