@@ -280,3 +280,14 @@ def test_whole_tiles_have_a_loop_without_tests(target, tmp_path):
         image.set(hl.Buffer(values))
         np.testing.assert_array_equal(realized(f, [*shape], target), values.T)
     assert re.search(r"xo <= xo_last; xo\+\+\) {\s+/\*[^{]*unpacklo_epi16", c_source(f, tmp_path, target))
+
+
+def test_a_long_body_that_vectors_cannot_help_stays_scalar_and_small(tmp_path):
+    values = np.random.default_rng(1).integers(1 << 40, 1 << 62, (61, 40))
+    image = hl.ImageParam(hl.Int(64), 2, "image")
+    f = vectorized(sum(hl.i8(image[x, row] % image[x, row + 1]) for row in range(60)), 16)
+    assert len(c_source(f, tmp_path, "x86-64-linux-sse41").splitlines()) < 700
+    assert "would run lane by lane" in str(f.explain("x86-64-linux-sse41", [40]))
+    image.set(hl.Buffer(values))
+    expected = (values[:-1] % values[1:]).sum(0).astype(np.int8)
+    np.testing.assert_array_equal(realized(f, [40], "x86-64-linux-sse41"), expected)

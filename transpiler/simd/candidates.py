@@ -33,6 +33,7 @@ class Candidate:
     after: Body
     conditions: list[Node]
     cost: float
+    lane_loops: int
     fallbacks: list[str]
 
 
@@ -97,7 +98,16 @@ class Row:
                 cost = self._cost(vector) + selector.lane_loops * lanes * _LANE_COST
                 after = reduction.finish(selector) if reduction else []
                 candidates.append(
-                    Candidate(lanes, before, vector, after, conditions, cost, [*selector.fallbacks])
+                    Candidate(
+                        lanes,
+                        before,
+                        vector,
+                        after,
+                        conditions,
+                        cost,
+                        selector.lane_loops,
+                        [*selector.fallbacks],
+                    )
                 )
         return min(candidates, key=lambda candidate: candidate.cost)
 

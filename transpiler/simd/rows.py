@@ -10,7 +10,7 @@ from ..ir.stmt import Body, Comment, For, Let, LoopKind, Partition, declared_by,
 from ..ir.types import INDEX
 from ..lower.partition import edges, find_interior
 from ..lower.threads import work_of
-from ..lower.unroll import instantiate
+from ..lower.unroll import instantiate, operations
 from .candidates import Candidate, Row
 from .functions import VectorFunctions
 from .isa import InstructionSet, Unvectorizable
@@ -21,6 +21,8 @@ from .tails import first_lanes
 _LEAST_LANES = 4
 _MOST_REGISTERS = 8  # for one value
 _MOST_COPIES = 16  # of a vector body, written out one after another
+_MOST_LANE_LOOPS = 48  # in a body that gains nothing from vectors
+_LARGEST_REPEATED = 4000  # operations, in a body that gets a second version for short rows
 _WORTH_VECTORIZING = 0.6  # the most that a loop may cost a lane and an operation, if no directive asked
 
 
@@ -77,10 +79,15 @@ class Vectorizer:
         period = (
             row.period if row.period <= lane_counts[0] and (is_aligned or most >= 2 * lane_counts[0]) else 1
         )
-        candidates = [row.cheapest(lanes, period) for lanes in lane_counts if lanes >= period]
-        if loop.is_unasked and candidates[0].cost > work_of(row.body) * lane_counts[0] * _WORTH_VECTORIZING:
+        best = row.cheapest(lane_counts[0], period)
+        scalar_cost = work_of(row.body) * best.lanes
+        if loop.is_unasked and best.cost > scalar_cost * _WORTH_VECTORIZING:
             raise Unvectorizable("no directive asks for vectors, and they would not pay")
-        best = candidates[0]
+        if best.lane_loops > _MOST_LANE_LOOPS and best.cost > scalar_cost:
+            raise Unvectorizable(f"over {_MOST_LANE_LOOPS} of its operations would run lane by lane")
+        candidates = [best]
+        if operations(best.body) <= _LARGEST_REPEATED:
+            candidates += [row.cheapest(lanes, period) for lanes in lane_counts[1:] if lanes >= period]
         report.lanes, report.scalar = best.lanes, best.fallbacks
         report.instructions = instructions_in(best.body, loop.variable)
 
