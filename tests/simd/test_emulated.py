@@ -178,3 +178,14 @@ def test_what_stays_scalar_is_explained(target, value, reason, tmp_path):
     f.vectorize(x, 128)
     assert f"Scalar: {reason}" in repr(f.explain(target))
     assert f"Scalar: {reason}" in c_source(f, tmp_path, target)
+
+
+def test_a_product_of_narrowed_channels_can_be_scattered(rng, tmp_path):
+    """clang 19 crashes where a store comes between the two halves of such a product."""
+    gains, pixels = edge_values(rng, np.int8, 64), edge_values(rng, np.int16, 256)
+    f = hl.Func("f")
+    f[c, x] = hl.widening_mul(hl.Buffer(gains)[x], hl.i8(hl.Buffer(pixels)[4 * x]))
+    source = c_source(f.reorder(x, c).vectorize(x, 16), tmp_path, AARCH64)
+    assert source.index("vget_high_s8(") < source.index("vst1q_s16(")
+    actual = np.asarray(f.realize([3, 64], hl.Target(AARCH64)))
+    np.testing.assert_array_equal(actual.T, [gains.astype(np.int16) * pixels[::4].astype(np.int8)] * 3)

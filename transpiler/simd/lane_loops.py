@@ -52,7 +52,7 @@ class LaneLoop:
             for r, held in enumerate(select.layout(stored.type))
             for slot, lane in enumerate(held)
         }
-        stores = select.isa.store(window, registers, [places[lane] for lane in range(self._count)])
+        stores = select.store(window, registers, [places[lane] for lane in range(self._count)])
         if stores is None:
             raise Unvectorizable(f"{select.isa.name} cannot put the lanes back in order")
         select.statements += stores

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
-from ..ir.stmt import Assign, Body, Let
+from ..ir.stmt import Assign, Body, Let, base_pointer
 from ..ir.traverse import find, postorder
 from ..ir.types import BOOL, F32, F64, I32, INDEX, DType, dtype, narrowest_integer
 from ..lower.naming import describe
@@ -122,6 +122,17 @@ class Selector:
         self.statements = []
         yield self.statements
         self.statements, self._known = outer, known
+
+    def store(
+        self, window: Window, sources: Registers, order: list[tuple[int, int]], computes_first: bool = False
+    ) -> Body | None:
+        """As the instruction set's, with all the sources computed ahead of it where that is needed."""
+        named: Body = []
+        if len(sources) > 1 and (computes_first or (self.isa.stores_last and window.element.bits > 8)):
+            fresh = [Variable(f"{base_pointer(window.pointer).name}_new", source.type) for source in sources]
+            named, sources = [*map(Let, fresh, sources)], [*fresh]
+        written = self.isa.store(window, sources, order)
+        return None if written is None else named + written
 
     def assign(self, variable: Variable, register: Node) -> Assign:
         return Assign(variable, self.isa.retyped(register, variable.type))

@@ -167,14 +167,9 @@ class VectorBody:
             return None
         sources = [register for store in stores for register in select(store.value)]
         pointer, order = base_pointer(stores[0].pointer), [picks[i] for i in sorted(picks)]
-        reads: Body = []
         # Where one register holds old values that another's store replaces, all are read first.
         overwrites = order != sorted(order) and any(pointer in source.free for source in sources)
-        if len(sources) > 1 and (overwrites or (select.isa.stores_last and element.bits > 8)):
-            fresh = [Variable(f"{pointer.name}_new", source.type) for source in sources]
-            reads, sources = [*map(Let, fresh, sources)], [*fresh]
-        written = select.isa.store(Window(stores[0].pointer, base, element, least, most), sources, order)
-        return None if written is None else reads + written
+        return select.store(Window(stores[0].pointer, base, element, least, most), sources, order, overwrites)
 
     def _scattered(self, stores: list[Store]) -> Body:
         select = self._select
