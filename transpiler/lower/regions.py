@@ -77,7 +77,7 @@ class Regions:
         self.sites: dict[Producer, list[Scope]] = {}  # where each is computed
         self.definitions: Body = []
         self.checks: Body = []
-        self.window_starts: dict[Variable, Node] = {}  # what each would be if its window did not slide
+        self.window_starts: dict[Variable, Node] = {}  # each as its unslid place plus an unknown step
         self.window_limits: dict[Variable, Node] = {}  # each kept within its window
         self._regions: dict[tuple[Producer, Scope], Region] = {}
         self._boxes: dict[tuple[Producer, tuple[Interval, ...]], tuple[dict[StageBody, Box], Region]] = {}
@@ -103,12 +103,12 @@ class Regions:
     def factor(self, split: Split) -> Node:
         return self.positive(split.factor, "A split factor", split.location)
 
-    def unslid(self, node: Node) -> Node:
+    def however_slid(self, node: Node) -> Node:
         starts = {v: self.window_starts[v] for v in node.free if v in self.window_starts}
         return substitution(starts)(node) if starts else node
 
     def most_elements(self, lo: Node, hi: Node) -> int | None:
-        return most_elements(self.unslid(lo), self.unslid(hi))
+        return most_elements(self.however_slid(lo), self.however_slid(hi))
 
     def users_in(self, source: Source, scope: Scope) -> list[Instance]:
         return [user for user in self.users[source] if scope.encloses(user.innermost)]

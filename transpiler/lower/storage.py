@@ -32,7 +32,7 @@ def _aligned(extent: Node, multiple: Node) -> Node:
 def _steady(lo: Node, hi: Node, most: int | None, regions: Regions) -> Node | None:
     """A GPU has little memory for each of very many tiles, so a bound that Params decide is worth having."""
     return steady_extent(
-        regions.unslid(lo), regions.unslid(hi), most, lambda free: not any(v.owner for v in free)
+        regions.however_slid(lo), regions.however_slid(hi), most, lambda free: not any(v.owner for v in free)
     )
 
 

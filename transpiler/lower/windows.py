@@ -115,7 +115,7 @@ class Windows:
         assert d is not None and outside is not None
         lo, hi = realization.needed[d]
         loops = [s.loop.variable for s in window.scopes if s.loop]
-        trend = next((t for v in loops if (t := _trend(self._regions.unslid(hi), v))), 1)
+        trend = next((t for v in loops if (t := _trend(self._regions.however_slid(hi), v))), 1)
         # A window that moves backward is the mirror image of one that moves forward.
         near, far = (lo, hi) if trend > 0 else (index.scaled(hi, -1), index.scaled(lo, -1))
         name = f"{producer.name}_{producer.function.args[d].name}"
@@ -128,8 +128,10 @@ class Windows:
         scope.actions += [Assign(first, near), Assign(after, index.maximum(start, index.shifted(far, 1)))]
         realization.region[d] = (start, hi) if trend > 0 else (lo, index.scaled(start, -1))
         realization.conditions.append(build.le(start, far))
-        self._regions.window_starts[start] = self._regions.unslid(near)
-        self._regions.window_limits[start] = index.minimum(start, far)
+        # A window may slide by any amount, and a shorter or shifted one can need more of a producer.
+        slid = Variable(f"{name}_slid", INDEX, (0, start.hi - near.lo), producer.name)
+        self._regions.window_starts[start] = index.add(self._regions.however_slid(near), slid)
+        self._regions.window_limits[start] = index.minimum(start, index.maximum(near, far))
         self._inputs[start] = self._follows(lo, hi) | frozenset(loops)
 
     def _fold(self, realization: Realization, slid: int | None) -> None:
