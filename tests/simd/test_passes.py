@@ -291,3 +291,19 @@ def test_a_long_body_that_vectors_cannot_help_stays_scalar_and_small(tmp_path):
     image.set(hl.Buffer(values))
     expected = (values[:-1] % values[1:]).sum(0).astype(np.int8)
     np.testing.assert_array_equal(realized(f, [40], "x86-64-linux-sse41"), expected)
+
+
+@each_target
+@pytest.mark.parametrize("length", [0, 16, 100, 1024])
+def test_totals_that_lie_apart_stay_in_registers_through_a_reduction(length, target, tmp_path):
+    values, lane, f = data(np.int32, 21, 1024), hl.Var("lane"), hl.Func("f")
+    r, step, within = hl.RDom([(0, length)]), hl.RVar("step"), hl.RVar("within")
+    f[y] = 0
+    f[y] += hl.Buffer(values)[r.x, y]
+    totals = f.update().split(r.x, step, within, 16).rfactor(within, lane)
+    totals.compute_root().vectorize(lane).update().vectorize(lane)
+    np.testing.assert_array_equal(realized(f, [21], target), values[:, :length].sum(1, np.int32))
+    if length == 1024:
+        [steps] = re.findall(r"for \(int64_t step [^}]*", c_source(f, tmp_path, target))
+        assert "add_epi32" in steps
+        assert "f_intm[" not in steps

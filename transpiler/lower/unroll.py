@@ -19,6 +19,7 @@ from ..ir.stmt import (
     LoopKind,
     Partition,
     Stmt,
+    Store,
     declared_by,
     expressions_in,
     rewrite,
@@ -30,6 +31,7 @@ from .assume import assuming
 
 MAX_UNROLLED_OPERATIONS = 200_000
 _MOST_REGISTER_ELEMENTS = 512
+_MOST_TOTALS = 64
 # A short loop inside a vector loop is unrolled unasked, so that its terms meet in one expression.
 _MOST_UNASKED_OPERATIONS = 1500
 MOST_UNASKED_ITERATIONS = 32
@@ -160,6 +162,8 @@ class _Unroller:
             swapped = _inside_vector(loop) if extent.is_const else None
             return self._loop(swapped, loops, in_vector) if swapped else self._copies(loop, loops, in_vector)
         is_reduction = loop.kind is LoopKind.SERIAL and not loop.independent and loop.step == 1
+        if is_reduction and not loop.spread and _scatters_totals(loop) and (swapped := _inside_vector(loop)):
+            return self._loop(swapped, loops, in_vector)
         updates_tile = is_reduction and all(
             _wants_fixed_extent(s, True) for s in walk(loop.body) if isinstance(s, For)
         )
@@ -231,6 +235,19 @@ def _inside_vector(loop: For) -> For | None:
     if loop.variable in inner.lo.free | inner.hi.free:
         return None
     return replace(inner, body=[replace(loop, body=inner.body)])
+
+
+def _scatters_totals(loop: For) -> bool:
+    """Whether each step updates one short vector whose lanes lie apart, which is better kept in registers."""
+    inner = loop.body[0] if loop.body else None
+    if not isinstance(inner, For) or not (extent := index.extent(inner.lo, inner.hi)).is_const:
+        return False
+    return extent.value <= _MOST_TOTALS and all(
+        type(stmt) is Store
+        and loop.variable not in stmt.offset.free
+        and (index.separate(stmt.offset, inner.variable) or (0,))[0] != 1
+        for stmt in inner.body
+    )
 
 
 def _too_large(loop: For) -> HalideError:

@@ -45,7 +45,8 @@ class Windows:
         ringed = [i for i, window in enumerate(windows) if window.dim is not None and dims[window.dim].fold]
         windows = windows[: ringed[0] + 1] if ringed else windows
         for position, window in list(enumerate(windows))[::-1]:
-            self._track(realization, window, window.scopes[0] if position else realization.scope)
+            if position or not _never_overlaps(realization, window):
+                self._track(realization, window, window.scopes[0] if position else realization.scope)
         if windows:
             realization.store = windows[-1].scopes[-1].parent or realization.store
         self._fold(realization, windows[-1].dim if windows else None)
