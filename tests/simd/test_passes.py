@@ -307,3 +307,22 @@ def test_totals_that_lie_apart_stay_in_registers_through_a_reduction(length, tar
         [steps] = re.findall(r"for \(int64_t step [^}]*", c_source(f, tmp_path, target))
         assert "add_epi32" in steps
         assert "f_intm[" not in steps
+
+
+@each_target
+@pytest.mark.parametrize("dtype", ["u1", "i4"])
+def test_a_scan_along_rows_carries_its_lanes_in_a_register(dtype, target, tmp_path):
+    values, r, f = data(dtype, 37, 50), hl.RDom([(1, 49)]), hl.Func("f")
+    f[x, y] = hl.Buffer(values)[x, y]
+    f[r.x, y] += f[r.x - 1, y]
+    f.update().vectorize(y, 16)
+    np.testing.assert_array_equal(realized(f, [50, 37], target), values.cumsum(1, dtype))
+    assert re.search(r"__m\d+i f_previous", c_source(f, tmp_path, target))
+
+
+@each_target
+def test_every_eighth_byte_is_shuffled_into_place(target, tmp_path):
+    values, r = data(np.uint8, 800), hl.RDom([(0, 8)])
+    f = vectorized(hl.sum(hl.u8(hl.Buffer(values)[8 * x + r.x] > 127) << hl.u8(r.x)))
+    np.testing.assert_array_equal(realized(f, [100], target), np.packbits(values > 127, bitorder="little"))
+    assert "insert_epi8" not in c_source(f, tmp_path, target)

@@ -52,15 +52,14 @@ def keep_in_registers(body: Body) -> Body:
 
 
 def accumulate_in_lanes(body: Body, in_vector: bool = False) -> Body:
-    """Inside a vector loop a reduction's totals become variables first, so that they may lie in any order."""
+    """Inside a vector loop totals and scans become variables first, so that they may lie in any order."""
     result: Body = []
     for stmt in body:
         kind = stmt.kind if isinstance(stmt, For) else None
         stmt = stmt.changed(
             body=partial(accumulate_in_lanes, in_vector=in_vector or kind is LoopKind.VECTORIZED)
         )
-        is_serial = in_vector and isinstance(stmt, For) and kind is LoopKind.SERIAL
-        result += (_accumulate_outside(stmt) if is_serial and isinstance(stmt, For) else None) or [stmt]
+        result += _carried(stmt) if in_vector else [stmt]
     return result
 
 
@@ -69,11 +68,14 @@ def carry_in_registers(body: Body) -> Body:
     result: Body = []
     for stmt in body:
         stmt = stmt.changed(body=carry_in_registers) if stmt.BODIES else stmt
-        if isinstance(stmt, For) and stmt.kind is LoopKind.SERIAL and not stmt.skip:
-            result += _accumulate_outside(stmt) or _carry_forward(stmt) or [stmt]
-        else:
-            result.append(stmt)
+        result += _carried(stmt)
     return result
+
+
+def _carried(stmt: Stmt) -> Body:
+    if isinstance(stmt, For) and stmt.kind is LoopKind.SERIAL and not stmt.skip:
+        return _accumulate_outside(stmt) or _carry_forward(stmt) or [stmt]
+    return [stmt]
 
 
 class _Cells:

@@ -151,7 +151,8 @@ class _Unroller:
         fast, slow = self._both(loop.body, list(ends), loops | {loop.variable}, in_vector)
         last = index.minimum(loop.hi, *ends.values())
         rest = replace(loop, lo=index.maximum(loop.lo, index.shifted(last, 1)), body=slow)
-        return [replace(loop, hi=last, body=fast, guarded=True), *instantiate([rest], {})]
+        whole = replace(loop, hi=last, body=fast, guarded=True)
+        return [_around_totals(whole) or whole, *instantiate([rest], {})]
 
     def _loop(self, loop: For, loops: frozenset[Variable], in_vector: bool) -> Body:
         extent = index.extent(loop.lo, loop.hi)
@@ -162,7 +163,7 @@ class _Unroller:
             swapped = _inside_vector(loop) if extent.is_const else None
             return self._loop(swapped, loops, in_vector) if swapped else self._copies(loop, loops, in_vector)
         is_reduction = loop.kind is LoopKind.SERIAL and not loop.independent and loop.step == 1
-        if is_reduction and not loop.spread and _scatters_totals(loop) and (swapped := _inside_vector(loop)):
+        if is_reduction and (swapped := _around_totals(loop)):
             return self._loop(swapped, loops, in_vector)
         updates_tile = is_reduction and all(
             _wants_fixed_extent(s, True) for s in walk(loop.body) if isinstance(s, For)
@@ -237,17 +238,18 @@ def _inside_vector(loop: For) -> For | None:
     return replace(inner, body=[replace(loop, body=inner.body)])
 
 
-def _scatters_totals(loop: For) -> bool:
-    """Whether each step updates one short vector whose lanes lie apart, which is better kept in registers."""
-    inner = loop.body[0] if loop.body else None
+def _around_totals(loop: For) -> For | None:
+    """A short vector of totals that lie apart goes round the reduction, and so stays in registers."""
+    inner = loop.body[0] if loop.body and not loop.spread else None
     if not isinstance(inner, For) or not (extent := index.extent(inner.lo, inner.hi)).is_const:
-        return False
-    return extent.value <= _MOST_TOTALS and all(
+        return None
+    are_scattered = all(
         type(stmt) is Store
         and loop.variable not in stmt.offset.free
         and (index.separate(stmt.offset, inner.variable) or (0,))[0] != 1
         for stmt in inner.body
     )
+    return _inside_vector(loop) if are_scattered and extent.value <= _MOST_TOTALS else None
 
 
 def _too_large(loop: For) -> HalideError:

@@ -120,7 +120,9 @@ def load(window: Window, offsets: Sequence[int], bits: int) -> Node | None:
             return same(
                 f"permutevar8x32_{suffix(element)}", low_part(read(window, start, span), 256), control
             )
-    shuffled = _shuffled(window, offsets, element.bytes, bits, _MOST_WINDOWS * (2 if bits == 512 else 1))
+    # The more lanes a register has, the more it costs to insert them one by one instead.
+    most_reads = _MOST_WINDOWS * (2 if bits == 512 or element.bytes == 1 else 1)
+    shuffled = _shuffled(window, offsets, element.bytes, bits, most_reads)
     return None if shuffled is None else retyped(shuffled, kind)
 
 
