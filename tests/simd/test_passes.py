@@ -326,3 +326,51 @@ def test_every_eighth_byte_is_shuffled_into_place(target, tmp_path):
     f = vectorized(hl.sum(hl.u8(hl.Buffer(values)[8 * x + r.x] > 127) << hl.u8(r.x)))
     np.testing.assert_array_equal(realized(f, [100], target), np.packbits(values > 127, bitorder="little"))
     assert "insert_epi8" not in c_source(f, tmp_path, target)
+
+
+@each_target
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_float_dot_product_is_summed_in_lanes(sign, target):
+    a, b = np.random.default_rng(1).integers(-9, 9, (2, 203)).astype(np.float32)
+    r, f = hl.RDom([(0, 203)]), hl.Func("f")
+    product = hl.Buffer(a)[r.x] * hl.Buffer(b)[r.x]
+    f[()] = hl.f32(5)
+    f[()] = f[()] + product if sign > 0 else f[()] - product
+    f.update().atomic().vectorize(r.x, 8)
+    assert realized(f, [], target) == 5 + sign * a @ b
+    assert "depend on one another" not in str(f.explain(target, []))
+
+
+@each_target
+@pytest.mark.parametrize(("left", "up", "is_vector"), [(1, 1, True), (-3, 2, True), (1, 0, False)])
+def test_a_row_that_reads_only_earlier_rows_runs_in_lanes(left, up, is_vector, target):
+    values, r, f = data(np.int16, 9, 80), hl.RDom([(3, 71), (2, 7)]), hl.Func("f")
+    f[x, y] = hl.Buffer(values)[x, y]
+    f[r.x, r.y] += hl.min(f[r.x - left, r.y - up], f[r.x, r.y - 1])
+    f.update().allow_race_conditions().vectorize(r.x, 8).unroll(r.y, 2)
+    expected = values.copy()
+    for row, column in np.ndindex(7, 71):
+        earlier = min(expected[row + 2 - up, column + 3 - left], expected[row + 1, column + 3])
+        expected[row + 2, column + 3 : column + 4] += earlier
+    np.testing.assert_array_equal(realized(f, [80, 9], target), expected)
+    assert ("depend on one another" not in str(f.explain(target, [80, 9]))) == is_vector
+
+
+@each_target
+@pytest.mark.parametrize("channels", [3, 4])
+def test_fused_channels_and_columns_are_one_dense_row(channels, target, tmp_path):
+    values, image, f = data(np.uint8, 2, 71, channels), hl.ImageParam(hl.UInt(8), 3, "image"), hl.Func("f")
+    f[c, x, y] = hl.absd(image[c, x, y], image[c, x + 1, y])
+    f.bound(c, 0, channels).fuse(c, x, x).vectorize(x, 16)
+    for buffer in (image, f.output_buffer()):
+        buffer.dim(1).set_stride(channels)
+    image.set(hl.Buffer(values))
+    expected = abs(np.diff(values.astype(int), axis=1))
+    np.testing.assert_array_equal(realized(f, [channels, 70, 2], target), expected)
+    assert set(re.findall(r"_mm\d*_([a-z]+)", c_source(f, tmp_path, target))) <= {
+        "loadu",
+        "storeu",
+        "subs",
+        "or",
+        "prefetch",
+    }

@@ -41,6 +41,20 @@ def is_independent(
     )
 
 
+def is_wavefront(variable: Variable, written: Site, read: list[Site]) -> bool:
+    """Whether one run of the innermost loop reads only its own sites, and rows that it does not write."""
+    if not any((parts := index.separate(x, variable)) and parts[0] for x in written):
+        return False
+    return all(
+        site == written
+        or any(
+            variable not in a.free and (gap := index.sub(a, b)).is_const and gap.value
+            for a, b in zip(written, site, strict=True)
+        )
+        for site in read
+    )
+
+
 def _split(arg: Node, moving: frozenset[Node]) -> tuple[index.Terms, Node] | None:
     """The scale of each reduction variable, and the rest, if the coordinate is linear in them."""
     offset, terms = index.decompose(arg)

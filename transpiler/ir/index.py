@@ -157,6 +157,19 @@ def mod(a: Node, b: Node) -> Node:
     return make(op.MOD, INDEX, (rest, number(modulus)))
 
 
+def rejoined(node: Node) -> Node:
+    """Puts `a` for `a / d * d + a % d`, as in the address of a fused loop."""
+    terms = decompose(node)[1]
+    for atom, scale in terms.items():
+        if atom.op == op.MOD and atom.args[1].is_const:
+            quotient, step = div(*atom.args), scale * atom.args[1].value
+            if terms.get(quotient) == step:
+                return rejoined(
+                    combine(((node, 1), (atom, -scale), (quotient, -step), (atom.args[0], scale)))
+                )
+    return node
+
+
 def minimum(*args: Node) -> Node:
     return extremum(op.MIN, args)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..analysis.dependence import is_wavefront
 from ..analysis.prove import Prover
 from ..errors import HalideError
 from ..ir import build, index, op
@@ -258,6 +259,7 @@ class Generator:
             is_tile=loop.is_tile and not is_unasked,
             is_unasked=is_unasked,
             independent=unobserved and (racing_allowed or not editor.is_ordered(source.axis)),
+            is_wavefront=unobserved and kind is LoopKind.VECTORIZED and _is_wavefront(instance, loop),
             repeatable=unobserved and stage.stage == 0,
             guarded=loop.guarded,
             partition=source.partition,
@@ -375,6 +377,20 @@ class Generator:
             ),
         )
         return [*body, fused, *closing]
+
+
+def _is_wavefront(instance: Instance, loop: PlannedLoop) -> bool:
+    stage, at = instance.plan.body, substitution(instance.plan.values)
+    schedule, written = stage.definition.schedule, {tuple(map(at, write.site)) for write in stage.writes}
+    if (
+        not schedule.allow_races
+        or schedule.atomic
+        or len(written) != 1
+        or loop is not instance.plan.loops[-1]
+    ):
+        return False
+    read = [tuple(map(at, call.args)) for call in stage.reads.get(instance.realization.producer, ())]
+    return is_wavefront(loop.variable, written.pop(), read)
 
 
 def _named_scope(instance: Instance) -> Scope | None:

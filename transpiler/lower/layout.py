@@ -36,7 +36,8 @@ class Layout:
             index.mod(x, self.folds[d]) if d in self.folds else index.sub(x, self.mins[d])
             for d, x in enumerate(site)
         ]
-        return index.combine((index.mul(*pair), 1) for pair in zip(steps, self.strides, strict=True))
+        parts = ((index.mul(*pair), 1) for pair in zip(steps, self.strides, strict=True))
+        return index.rejoined(index.combine(parts))
 
     def offsets(self) -> tuple[Node, Node]:
         """The least and the greatest offset of any element, in terms of the pipeline's arguments."""

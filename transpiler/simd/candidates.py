@@ -65,8 +65,9 @@ class Row:
 
     @staticmethod
     def of(loop: For, body: Body, functions: VectorFunctions) -> Row:
-        reduction = None if loop.independent else find_reduction(body, loop.variable)
-        if reduction is None and not loop.independent:
+        is_free = loop.independent or loop.is_wavefront
+        reduction = None if is_free else find_reduction(body, loop.variable)
+        if reduction is None and not is_free:
             raise Unvectorizable("its iterations depend on one another")
         before, body = (reduction.before, reduction.body) if reduction else ([], body)
         varying = varying_in([*before, *body], loop.variable)

@@ -9,7 +9,7 @@ from ..ir import build, op
 from ..ir.node import Node, Variable, make
 from ..ir.ranges import wraps
 from ..ir.stmt import Assign, AtomicAdd, Body, Let, Stmt, Store, base_pointer
-from ..ir.traverse import find, substitution
+from ..ir.traverse import Rewriter, find, substitution
 from ..ir.types import BOOL, I32
 from .isa import SUM_ACROSS
 from .lane_loops import LaneLoop
@@ -66,6 +66,10 @@ class Reduction:
         return select.statements
 
 
+def _unfused(node: Node) -> Node:
+    return build.add(node.args[2], build.mul(*node.args[:2])) if node.op == op.FMA else node
+
+
 def find_reduction(body: Body, variable: Variable) -> Reduction | None:
     stmt = body[0] if len(body) == 1 else None
     if not isinstance(stmt, (Store, Assign)) or stmt.value.type is BOOL:
@@ -87,7 +91,8 @@ def find_reduction(body: Body, variable: Variable) -> Reduction | None:
             build.cast(dtype, partial),
         )
     else:
-        monoid = find_monoid([stmt.value], old, old) if len(old) == 1 else None
+        plain = Rewriter(_unfused)(stmt.value)
+        monoid = find_monoid([plain], old, old) if len(old) == 1 else None
         if monoid is None or not monoid.commutative:
             return None
         [start], [step], [merged] = (
@@ -95,6 +100,8 @@ def find_reduction(body: Body, variable: Variable) -> Reduction | None:
             monoid.combine([partial], monoid.incoming),
             monoid.combine(old, [partial]),
         )
+        if plain is not stmt.value:
+            step = Rewriter(replacements={old[0]: partial})(stmt.value)
     return Reduction(
         [Let(partial, start, mutable=True)], [Assign(partial, step)], partial, replace(stmt, value=merged)
     )
