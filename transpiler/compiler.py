@@ -37,6 +37,7 @@ from .lower.points import flattener
 from .lower.pressure import order_accumulators
 from .lower.profile import Profiler
 from .lower.registers import accumulate_in_lanes, carry_in_registers, keep_in_registers
+from .lower.runs import runs_as_lanes
 from .lower.threads import Outliner, merge_parallel_loops, without_threads
 from .lower.tidy import tidy
 from .lower.tracing import Tracer
@@ -73,6 +74,7 @@ class _Backend:
         return without_threads(body) if self.platform.is_bare else merge_parallel_loops(body)
 
     def loops(self, body: Body, typical: dict[Variable, Node]) -> Body:
+        body = runs_as_lanes(body) if self._vectorizer else body
         body = accumulate_in_lanes(keep_in_registers(unroll(body)))
         if vectorizer := self._vectorizer:
             body = order_accumulators(keep_in_registers(vectorizer.body(body)))

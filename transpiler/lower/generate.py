@@ -381,13 +381,8 @@ class Generator:
 
 def _is_wavefront(instance: Instance, loop: PlannedLoop) -> bool:
     stage, at = instance.plan.body, substitution(instance.plan.values)
-    schedule, written = stage.definition.schedule, {tuple(map(at, write.site)) for write in stage.writes}
-    if (
-        not schedule.allow_races
-        or schedule.atomic
-        or len(written) != 1
-        or loop is not instance.plan.loops[-1]
-    ):
+    written = {tuple(map(at, write.site)) for write in stage.writes}
+    if len(written) != 1 or loop is not instance.plan.loops[-1]:
         return False
     read = [tuple(map(at, call.args)) for call in stage.reads.get(instance.realization.producer, ())]
     return is_wavefront(loop.variable, written.pop(), read)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 from ..analysis.intervals import Interval, Intervals
-from ..analysis.prove import slack, solve, split_slack
+from ..analysis.prove import at_most, slack, solve, split_slack
 from ..ir import build, index, op
 from ..ir.cfunction import WORLD
 from ..ir.node import Node, Variable
@@ -25,6 +26,7 @@ from ..ir.stmt import (
 )
 from ..ir.traverse import Rewriter
 from ..ir.types import INDEX
+from .assume import assuming
 from .unroll import instantiate
 
 
@@ -33,12 +35,14 @@ class Interior:
     lo: Node
     hi: Node
     body: Body
+    crossing: Node | None = None
 
 
 class _Finder:
     def __init__(self, loop: For) -> None:
         self.variable = loop.variable
         self.lows, self.highs = [loop.lo], [loop.hi]
+        self.crossing: Node | None = None  # where one usual case ends and another begins
         self._inner = declared_by(loop.body) | written_by(loop.body)
         self._box: dict[Variable, Interval] = {}
         for stmt in walk(loop.body):
@@ -56,8 +60,14 @@ class _Finder:
             found += [solve(part, self.variable) for part in split_slack(least)]
         if None in found:
             return False
-        self.lows += [limits[0] for limits in found if limits and limits[0] is not None]
-        self.highs += [limits[1] for limits in found if limits and limits[1] is not None]
+        lows = [limits[0] for limits in found if limits and limits[0] is not None]
+        highs = [limits[1] for limits in found if limits and limits[1] is not None]
+        for lo, hi in (*product(lows, self.highs[1:]), *product(self.lows[1:], highs)):
+            if index.sub(hi, lo).hi < 0:
+                self.crossing = self.crossing or lo
+                return False
+        self.lows += lows
+        self.highs += highs
         return True
 
     def settle(self, condition: Node) -> Node:
@@ -105,7 +115,18 @@ def find_interior(loop: For) -> Interior:
     body = finder.body(rewrite(loop.body, Rewriter(finder.simplify, touching=frozenset((loop.variable,)))))
     name = loop.variable.name
     lo, hi = index.maximum(*finder.lows), index.minimum(*finder.highs)
-    return Interior(lo.called(f"{name}_first"), hi.called(f"{name}_last"), body)
+    return Interior(lo.called(f"{name}_first"), hi.called(f"{name}_last"), body, finder.crossing)
+
+
+def either_side(loop: For, crossing: Node | None) -> Body | None:
+    """Images that lie side by side have an interior each, so each gets a loop."""
+    if crossing is None or at_most(crossing, loop.lo) or at_most(index.shifted(loop.hi, 1), crossing):
+        return None
+    before = build.lt(loop.variable, crossing)
+    first = replace(loop, hi=index.minimum(loop.hi, index.shifted(crossing, -1)), guarded=True)
+    second = replace(loop, lo=index.maximum(loop.lo, crossing), guarded=True)
+    first.body, second.body = assuming(loop.body, before), assuming(loop.body, build.logical_not(before))
+    return [first, *instantiate([second], {})]
 
 
 def edges(loop: For, first: Node, last: Node) -> Body:

@@ -71,12 +71,11 @@ class Points:
         body += self._stores(instance, writes, traced)
         return when(condition, body)
 
-    @staticmethod
-    def _may_blend(instance: Instance) -> bool:
+    def _may_blend(self, instance: Instance) -> bool:
         stage = instance.body
         if stage is None or stage.effects or find(stage.expressions(), op.EXTERN):
             return False
-        return not stage.definition.schedule.atomic and not stage.definition.schedule.allow_races
+        return not self._is_contended(instance) and not stage.definition.schedule.allow_races
 
     def _stores(self, instance: Instance, writes: list[Write], traced: bool) -> Body:
         stage, realization = instance.body, instance.realization

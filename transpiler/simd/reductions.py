@@ -1,14 +1,15 @@
-"""A vectorised reduction into one element. Each lane keeps a partial result, to be combined at the end."""
+"""A vectorised reduction into a few elements. Each lane keeps a partial result, to be combined at the end."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 from ..analysis.associativity import find_monoid
-from ..ir import build, op
+from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
 from ..ir.ranges import wraps
-from ..ir.stmt import Assign, AtomicAdd, Body, Let, Stmt, Store, base_pointer
+from ..ir.stmt import Assign, AtomicAdd, Body, Let, Stmt, Store, base_pointer, free_in
 from ..ir.traverse import Rewriter, find, substitution
 from ..ir.types import BOOL, I32
 from .isa import SUM_ACROSS
@@ -21,16 +22,15 @@ from .sums import uncast
 
 
 @dataclass
-class Reduction:
-    before: Body
-    body: Body
+class _Total:
     partial: Variable
+    start: Node
+    step: Assign
     merge: Stmt  # takes in one lane's partial result, for which it has the variable `partial`
 
     def narrowed(self, narrower: Narrower) -> Body:
         """A total does not care which lane a value is added to."""
-        [step], total = self.body, self.partial
-        assert isinstance(step, Assign)
+        step, total = self.step, self.partial
         if (
             narrower.pairs
             and total.type.is_integer
@@ -46,12 +46,12 @@ class Reduction:
                 return [
                     Assign(total, make(SUM_ACROSS, total.type, (total, *map(narrower.narrowest, factors))))
                 ]
-        return narrowed(self.body, narrower)
+        return narrowed([step], narrower)
 
     def finish(self, select: Selector) -> Body:
         select.begin([])
         select.statements, total = [], self.partial
-        name = self.body[0].expressions()[0].op
+        name = self.step.value.op
         is_whole = select.arrangement.lanes * 32 >= select.isa.least_bits
         folds = (name == op.ADD and total.type.bits <= 32) or (name in (op.MIN, op.MAX) and total.fits(I32))
         if is_whole and folds and total.type.is_integer:
@@ -66,42 +66,92 @@ class Reduction:
         return select.statements
 
 
+class Reduction:
+    def __init__(self, totals: list[_Total]) -> None:
+        self._totals = totals
+        self.before: Body = [Let(total.partial, total.start, mutable=True) for total in totals]
+        self.body: Body = [total.step for total in totals]
+
+    def narrowed(self, narrower: Narrower) -> Body:
+        return [stmt for total in self._totals for stmt in total.narrowed(narrower)]
+
+    def finish(self, select: Selector) -> Body:
+        return [stmt for total in self._totals for stmt in total.finish(select)]
+
+
 def _unfused(node: Node) -> Node:
     return build.add(node.args[2], build.mul(*node.args[:2])) if node.op == op.FMA else node
 
 
-def find_reduction(body: Body, variable: Variable) -> Reduction | None:
-    stmt = body[0] if len(body) == 1 else None
-    if not isinstance(stmt, (Store, Assign)) or stmt.value.type is BOOL:
+def _target(stmt: Store | Assign) -> Variable:
+    return stmt.variable if isinstance(stmt, Assign) else base_pointer(stmt.pointer)
+
+
+def _flag(stmt: Store | Assign, old: Node, partial: Variable) -> _Total | None:
+    """A bool that says whether any test held, or all did. It is stored as a byte."""
+    zero, joined = build.const(old.type, 0), stmt.value.args[0]
+    was_true = build.lt(zero, old)
+    if joined.op not in (op.AND, op.OR) or was_true not in joined.args:
         return None
-    dtype = stmt.value.type
-    old: list[Node]
-    if isinstance(stmt, Assign):
-        name, old = stmt.variable.name, [stmt.variable]
-    else:
-        pointer = base_pointer(stmt.pointer)
-        name, old = pointer.name, [load for load in find([stmt.value], op.LOAD) if load.args[0] is pointer]
-        if variable in stmt.offset.free or any(load.args[1] is not stmt.offset for load in old):
+    test = joined.args[joined.args[0] is was_true]
+    if _target(stmt) in test.free:
+        return None
+    step = build.binary(joined.op, partial, build.cast(old.type, test))
+    merged = build.cast(old.type, build.binary(joined.op, was_true, build.lt(zero, partial)))
+    start = build.const(old.type, int(joined.op == op.AND))
+    return _Total(partial, start, Assign(partial, step), replace(stmt, value=merged))
+
+
+def _total(stmt: Store | Assign, variable: Variable) -> _Total | None:
+    dtype, target = stmt.value.type, _target(stmt)
+    old: list[Node] = [target]
+    if isinstance(stmt, Store):
+        old = [load for load in find([stmt.value], op.LOAD) if load.args[0] is target]
+        if not {variable, target}.isdisjoint(stmt.offset.free):
             return None
-    partial = Variable(f"{name}_partial", dtype)
+        if any(load.args[1] is not stmt.offset for load in old):
+            return None
+    partial = Variable(f"{target.name}_partial", dtype)
     if isinstance(stmt, AtomicAdd):
-        start, step, merged = (
-            build.const(dtype, 0),
-            build.add(partial, stmt.value),
-            build.cast(dtype, partial),
-        )
-    else:
-        plain = Rewriter(_unfused)(stmt.value)
-        monoid = find_monoid([plain], old, old) if len(old) == 1 else None
-        if monoid is None or not monoid.commutative:
+        added = Assign(partial, build.add(partial, stmt.value))
+        return _Total(partial, build.const(dtype, 0), added, replace(stmt, value=partial))
+    if len(old) != 1 or dtype is BOOL:
+        return None
+    if stmt.value.op == op.CAST and stmt.value.args[0].type is BOOL:
+        return _flag(stmt, old[0], partial)
+    plain = Rewriter(_unfused)(stmt.value)
+    monoid = find_monoid([plain], old, old)
+    if monoid is None or not monoid.commutative:
+        return None
+    [start], [step] = monoid.identities, monoid.combine([partial], monoid.incoming)
+    if plain is not stmt.value:
+        step = Rewriter(replacements={old[0]: partial})(stmt.value)
+    [merged] = monoid.combine(old, [partial])
+    return _Total(partial, start, Assign(partial, step), replace(stmt, value=merged))
+
+
+def _are_unrelated(a: Store | Assign, b: Store | Assign) -> bool:
+    if _target(a) is not _target(b):
+        return _target(b) not in free_in([a])
+    if not isinstance(a, Store) or not isinstance(b, Store):
+        return False
+    gap = index.sub(a.offset, b.offset)
+    return gap.is_const and gap.value != 0
+
+
+def find_reduction(body: Body, variable: Variable) -> Reduction | None:
+    """Each element must be updated from its own old value alone."""
+    named: dict[Variable, Node] = {}
+    updates: list[Store | Assign] = []
+    for stmt in body:
+        stmt = stmt.changed(substitution(named))
+        if isinstance(stmt, Let) and not stmt.mutable:
+            named[stmt.variable] = stmt.value
+        elif isinstance(stmt, (Store, Assign)):
+            updates.append(stmt)
+        else:
             return None
-        [start], [step], [merged] = (
-            monoid.identities,
-            monoid.combine([partial], monoid.incoming),
-            monoid.combine(old, [partial]),
-        )
-        if plain is not stmt.value:
-            step = Rewriter(replacements={old[0]: partial})(stmt.value)
-    return Reduction(
-        [Let(partial, start, mutable=True)], [Assign(partial, step)], partial, replace(stmt, value=merged)
-    )
+    if not all(_are_unrelated(a, b) for a, b in permutations(updates, 2)):
+        return None
+    totals = [total for stmt in updates if (total := _total(stmt, variable))]
+    return Reduction(totals) if updates and len(totals) == len(updates) else None

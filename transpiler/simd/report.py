@@ -19,7 +19,7 @@ _OPERATIONS = {
 }
 
 
-@dataclass
+@dataclass(eq=False)
 class LoopReport:
     """`lanes` is 0 if the loop stayed scalar. `scalar` says what did, and why."""
 

@@ -8,7 +8,7 @@ from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
 from ..ir.stmt import Body, Comment, For, Let, LoopKind, Partition, declared_by, when
 from ..ir.types import INDEX
-from ..lower.partition import edges, find_interior
+from ..lower.partition import edges, either_side, find_interior
 from ..lower.threads import work_of
 from ..lower.unroll import instantiate, operations
 from .candidates import Candidate, Row
@@ -21,6 +21,7 @@ from .tails import first_lanes
 _LEAST_LANES = 4
 _MOST_REGISTERS = 8  # for one value
 _MOST_COPIES = 16  # of a vector body, written out one after another
+_LONGEST_UNDIVIDED, _MOST_DIVISIONS = 64, 3  # of a loop across images that lie side by side
 _MOST_LANE_LOOPS = 48  # in a body that gains nothing from vectors
 _LARGEST_REPEATED = 4000  # operations, in a body that gets a second version for short rows
 _WORTH_VECTORIZING = 0.6  # the most that a loop may cost a lane and an operation, if no directive asked
@@ -42,6 +43,7 @@ class Vectorizer:
     def __init__(self, isa: InstructionSet, streams: Streams) -> None:
         self.isa, self._streams = isa, streams
         self.functions = VectorFunctions(isa)
+        self._divisions = 0  # of the loop in hand
         self.reports: list[LoopReport] = []
         self._stages: dict[str, str] = {}  # of each Func, the one that was begun last
 
@@ -73,6 +75,13 @@ class Vectorizer:
         if most < _LEAST_LANES:
             raise Unvectorizable(f"it has fewer than {_LEAST_LANES} iterations")
         interior = find_interior(loop)
+        may_divide = most > _LONGEST_UNDIVIDED and self._divisions < _MOST_DIVISIONS
+        if may_divide and (halves := either_side(loop, interior.crossing)):
+            self.reports.remove(report)
+            self._divisions += 1
+            sides = self.body(halves)
+            self._divisions -= 1
+            return sides
         row = Row.of(loop, interior.body, self.functions)
         lane_counts = self._lane_counts(loop, most, row.widths)
         is_aligned = index.mod(interior.lo, index.number(row.period)) is index.ZERO
