@@ -9,7 +9,7 @@ from ..analysis.associativity import find_monoid
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
 from ..ir.ranges import wraps
-from ..ir.stmt import Assign, AtomicAdd, Body, Let, Stmt, Store, base_pointer, free_in
+from ..ir.stmt import Assign, AtomicAdd, Body, Exclusive, Let, Stmt, Store, base_pointer, free_in
 from ..ir.traverse import Rewriter, find, substitution
 from ..ir.types import BOOL, I32
 from .isa import SUM_ACROSS
@@ -67,8 +67,10 @@ class _Total:
 
 
 class Reduction:
-    def __init__(self, totals: list[_Total]) -> None:
-        self._totals = totals
+    """With `is_shared`, other threads merge into the same elements."""
+
+    def __init__(self, totals: list[_Total], is_shared: bool) -> None:
+        self._totals, self._is_shared = totals, is_shared
         self.before: Body = [Let(total.partial, total.start, mutable=True) for total in totals]
         self.body: Body = [total.step for total in totals]
 
@@ -76,7 +78,8 @@ class Reduction:
         return [stmt for total in self._totals for stmt in total.narrowed(narrower)]
 
     def finish(self, select: Selector) -> Body:
-        return [stmt for total in self._totals for stmt in total.finish(select)]
+        merges = [stmt for total in self._totals for stmt in total.finish(select)]
+        return [Exclusive(merges)] if self._is_shared else merges
 
 
 def _unfused(node: Node) -> Node:
@@ -139,8 +142,10 @@ def _are_unrelated(a: Store | Assign, b: Store | Assign) -> bool:
     return gap.is_const and gap.value != 0
 
 
-def find_reduction(body: Body, variable: Variable) -> Reduction | None:
+def find_reduction(body: Body, variable: Variable, is_shared: bool = False) -> Reduction | None:
     """Each element must be updated from its own old value alone."""
+    if len(body) == 1 and isinstance(body[0], Exclusive):
+        return find_reduction(body[0].body, variable, is_shared=True)
     named: dict[Variable, Node] = {}
     updates: list[Store | Assign] = []
     for stmt in body:
@@ -154,4 +159,4 @@ def find_reduction(body: Body, variable: Variable) -> Reduction | None:
     if not all(_are_unrelated(a, b) for a, b in permutations(updates, 2)):
         return None
     totals = [total for stmt in updates if (total := _total(stmt, variable))]
-    return Reduction(totals) if updates and len(totals) == len(updates) else None
+    return Reduction(totals, is_shared) if updates and len(totals) == len(updates) else None
