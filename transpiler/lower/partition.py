@@ -29,6 +29,8 @@ from ..ir.types import INDEX
 from .assume import assuming
 from .unroll import instantiate
 
+_WIDE_EDGE = 16
+
 
 @dataclass
 class Interior:
@@ -36,6 +38,7 @@ class Interior:
     hi: Node
     body: Body
     crossing: Node | None = None
+    has_wide_edge: bool = False
 
 
 class _Finder:
@@ -108,6 +111,12 @@ class _Finder:
         return result
 
 
+def _is_wide(start: Node) -> bool:
+    """Whether an interior starts far into its image, or at a distance that only a run will tell."""
+    offset, terms = index.decompose(start)
+    return offset >= _WIDE_EDGE or len(terms) > 1
+
+
 def find_interior(loop: For) -> Interior:
     if loop.partition is Partition.Never:
         return Interior(loop.lo, loop.hi, loop.body)
@@ -115,7 +124,13 @@ def find_interior(loop: For) -> Interior:
     body = finder.body(rewrite(loop.body, Rewriter(finder.simplify, touching=frozenset((loop.variable,)))))
     name = loop.variable.name
     lo, hi = index.maximum(*finder.lows), index.minimum(*finder.highs)
-    return Interior(lo.called(f"{name}_first"), hi.called(f"{name}_last"), body, finder.crossing)
+    return Interior(
+        lo.called(f"{name}_first"),
+        hi.called(f"{name}_last"),
+        body,
+        finder.crossing,
+        any(map(_is_wide, finder.lows[1:])),
+    )
 
 
 def either_side(loop: For, crossing: Node | None) -> Body | None:

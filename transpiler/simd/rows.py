@@ -22,6 +22,7 @@ _LEAST_LANES = 4
 _MOST_REGISTERS = 8  # for one value
 _MOST_COPIES = 16  # of a vector body, written out one after another
 _LONGEST_UNDIVIDED, _MOST_DIVISIONS = 64, 3  # of a loop across images that lie side by side
+_LARGEST_VECTOR_EDGE = 300  # operations; beyond it, gathering at the edges takes too much code
 _MOST_LANE_LOOPS = 48  # in a body that gains nothing from vectors
 _LARGEST_REPEATED = 4000  # operations, in a body that gets a second version for short rows
 _WORTH_VECTORIZING = 0.6  # the most that a loop may cost a lane and an operation, if no directive asked
@@ -128,7 +129,21 @@ class Vectorizer:
             done = build.select(enough, covered, done).called(f"{name}_done")
             if is_final:
                 break
+        has_long_edges = interior.has_wide_edge and first is not loop.lo and most > _LONGEST_UNDIVIDED
+        if has_long_edges and loop.independent and operations(loop.body) <= _LARGEST_VECTOR_EDGE:
+            return result + self._vector_edges(loop, first, done)
         return result + edges(scalar, first, done)
+
+    def _vector_edges(self, loop: For, first: Node, done: Node) -> Body:
+        """What lies before `first` and after `done`, with the boundary conditions applied in lanes."""
+        side = Variable("side", INDEX, (0, 1))
+        is_left = build.eq(side, index.ZERO)
+        lo = build.select(is_left, loop.lo, index.maximum(loop.lo, index.shifted(done, 1)))
+        hi = build.select(is_left, index.minimum(loop.hi, index.shifted(first, -1)), loop.hi)
+        edge = replace(loop, lo=lo, hi=hi, partition=Partition.Never, is_tile=False)
+        return [
+            For(side, index.ZERO, index.ONE, self.body(instantiate([edge], {})), partition=Partition.Never)
+        ]
 
     def _lane_counts(self, loop: For, most: int, widths: set[int]) -> list[int]:
         """The lanes that suit the registers, then for short rows any fewer that the schedule asked for."""

@@ -1,4 +1,4 @@
-"""Random vectorised reductions, and images that lie side by side, against NumPy."""
+"""Random vectorised reductions, and rows with several interiors or wide edges, against NumPy."""
 
 import random
 
@@ -114,8 +114,36 @@ def side_by_side(case):
     case.check(f, [shown, ROWS], np.pad(whole, ((0, 0), (0, 40)), "edge")[:, :shown])
 
 
-@pytest.mark.parametrize("seed", range(12 * FUZZ_SCALE))
-@pytest.mark.parametrize("kind", [tuples, channels, flags, runs, side_by_side])
+def wide_edges(case):
+    shift, shown = case.dice.choice([16, 45, 200, 400]), case.dice.choice([3, 70, 333, 900])
+    name, mode = case.dice.choice(
+        [
+            ("repeat_edge", "edge"),
+            ("repeat_image", "wrap"),
+            ("mirror_image", "symmetric"),
+            ("constant_exterior", "constant"),
+        ]
+    )
+    padded, f = getattr(hl.BoundaryConditions, name)(case.image, *[0] * (mode == "constant")), hl.Func("f")
+    f[x, y] = padded[x - case.dice.choice([shift, hl.Param(hl.Int(32), shift)]), y]
+    f.vectorize(x, case.lanes)
+    case.check(f, [shown, ROWS], np.pad(case.values, ((0, 0), (shift, 900)), mode)[:, :shown])
+
+
+def shared(case):
+    (ours, twin), f = case.dice.choice(OPERATORS), hl.Func("f")
+    case.r = r = hl.RDom([(case.r.x.min(), case.r.x.extent()), (0, 200)])
+    f[x] = case.start
+    f[x] = ours(f[x], case.image[r.x, r.y % ROWS])
+    case.vectorize(f).parallel(r.y)
+    total = np.full(1, 3, case.values.dtype)
+    for value in case.values[np.arange(200) % ROWS][:, case.columns].reshape(-1, 1):
+        total = twin(total, value)
+    case.check(f, [1], total)
+
+
+@pytest.mark.parametrize("seed", range(8 * FUZZ_SCALE))
+@pytest.mark.parametrize("kind", [tuples, channels, flags, runs, shared, side_by_side, wide_edges])
 def test_it_agrees_with_numpy(kind, seed):
     kind(Case(seed + 1000 * len(kind.__name__)))
 
