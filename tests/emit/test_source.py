@@ -212,3 +212,15 @@ def test_the_complement_of_a_test_draws_no_warning(tmp_path, compiler):
     flags.set(hl.Buffer(np.array([False, True, True])))
     for values in map(np.asarray, f.realize([2], hl.Target(PLAIN))):
         np.testing.assert_array_equal(values, ~np.array([0, 1], values.dtype))
+
+
+@pytest.mark.parametrize("cast", [hl.u8, hl.u16])
+def test_a_compared_complement_draws_no_warning(tmp_path, cast):
+    image, x, f = hl.ImageParam(cast(0).type(), 1, "image"), hl.Var("x"), hl.Func("f")
+    a, b, ones = image[x], image[x + 1], cast(0).type().max()
+    complements = (~a, ~(a / b), ~(a + b), ~cast(x), ones - a, a ^ ones, ones - (a + b), (a + b) ^ ones)
+    f[x] = [test for value in complements for test in (hl.u32(value) > 1, value == b, value < b)]
+    f.compile_to_c(tmp_path / "f.c", [image], "f", hl.Target(PLAIN))
+    command(GCC, *STRICT, "-fsyntax-only", "f.c", cwd=tmp_path)
+    image.set(hl.Buffer(values := np.array([-1, -2, 1, 0]).astype(f"u{image.type().bytes()}")))
+    np.testing.assert_array_equal(f.realize([3], hl.Target(PLAIN))[1], ~values[:3] == values[1:])

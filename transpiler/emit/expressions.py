@@ -383,6 +383,9 @@ class Expressions:
             return self.code(node)
         if name == op.SHL and node.args[1].hi >= 32:
             bits = 64  # C leaves a shift by a whole type's width undefined.
+        if name == op.NOT and not dtype.signed and dtype.bits < 32:
+            # gcc takes ~ on a narrow unsigned value for a mistake wherever the result is compared.
+            return _ring(op.SUB, _integer_literal(int(dtype.hi)), self.code(node.args[0]), bits)
         a = self._modulo(node.args[0], bits)
         if name == op.CAST:
             return a
