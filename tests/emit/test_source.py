@@ -224,3 +224,14 @@ def test_a_compared_complement_draws_no_warning(tmp_path, cast):
     command(GCC, *STRICT, "-fsyntax-only", "f.c", cwd=tmp_path)
     image.set(hl.Buffer(values := np.array([-1, -2, 1, 0]).astype(f"u{image.type().bytes()}")))
     np.testing.assert_array_equal(f.realize([3], hl.Target(PLAIN))[1], ~values[:3] == values[1:])
+
+
+def test_a_float_never_equals_a_double_that_it_cannot_hold(tmp_path):
+    image, x, f = hl.ImageParam(hl.Float(32), 1, "image"), hl.Var("x"), hl.Func("f")
+    constants, values = (0.1, 0.5, 1e300, np.inf), np.array([0.1, 0.5, np.inf, np.nan], np.float32)
+    f[x] = [hl.f64(image[x]) != hl.f64(constant) for constant in constants]
+    f.compile_to_c(tmp_path / "f.c", [image], "f", hl.Target(PLAIN))
+    command(CLANG, *STRICT, "-fsyntax-only", "f.c", cwd=tmp_path)
+    image.set(hl.Buffer(values))
+    for constant, actual in zip(constants, f.realize([4]), strict=True):
+        np.testing.assert_array_equal(actual, values.astype(np.float64) != constant)

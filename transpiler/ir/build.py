@@ -218,13 +218,20 @@ def _compare(name: str, a: Node, b: Node) -> Node:
         return _compare(name, b, a)
     elif name in (op.EQ, op.NE) and b.is_const and a.type is BOOL:
         return a if (name == op.EQ) == bool(b.value) else logical_not(a)
-    elif name in (op.EQ, op.NE) and b.is_const and not a.sticky and _mask_rules_out(a, b.value):
+    elif name in (op.EQ, op.NE) and b.is_const and not a.sticky and _never_equals(a, b.value):
         return const(BOOL, name == op.NE)
     return apply(name, a, b, dtype=BOOL)
 
 
+def _never_equals(node: Node, value: Any) -> bool:
+    """Whether a test for the value is one that C compilers warn can never hold."""
+    if node.op == op.CAST and node.type.is_float and node.args[0].type.is_float:
+        return node.args[0].type.bits < node.type.bits and const(node.args[0].type, value).value != value
+    return _mask_rules_out(node, value)
+
+
 def _mask_rules_out(node: Node, value: int) -> bool:
-    """Whether a constant forces one of the node's bits to differ from the value's, as C compilers warn."""
+    """Whether a constant forces one of the node's bits to differ from the value's."""
     while (
         node.op in (op.CAST, op.ASSUME)
         and node.type.is_integer
