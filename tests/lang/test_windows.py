@@ -1,6 +1,7 @@
 """Funcs that are computed inside a sliding one, whose loops then start and end in unusual places."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -58,3 +59,35 @@ def test_an_empty_window_asks_nothing_of_its_producers(capsys):
     source.compute_at(out, y).trace_stores()
     np.testing.assert_array_equal(out.realize([2]), [2, 2])
     assert "(-" not in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("row", ["fixed", "own", "halved"])
+@pytest.mark.parametrize("loops", ["window", "split", "fuse", "tiles"])
+def test_one_row_of_a_periodic_read_stays_one_row_in_inner_loops(row, loops, capsys):
+    """Else a Func in there would read more than the loops outside have made ready."""
+    outermost, innermost, middle, out = hl.funcs("outermost innermost middle out")
+    outermost[x, y] = x + 10 * y
+    innermost[x, y] = outermost[x, y]
+    middle[x, y] = innermost[x, y % 3]
+    at = {"fixed": lambda y: 0 * y + 1, "own": lambda y: y, "halved": lambda y: y // 2}[row]
+    out[x, y] = middle[x, at(y)]
+    rows, pair, tile, within = hl.vars("rows pair tile within")
+    out.bound(y, 0, 8).split(y, rows, pair, 2 if row == "halved" else 1)
+    outermost.compute_at(out, rows).trace_loads().trace_stores()
+    if loops == "window":
+        middle.store_at(out, rows).compute_at(out, x).split(y, outer, inner, 3)
+    elif loops == "tiles":
+        out.fuse(x, pair, both).split(both, tile, within, 3)
+        middle.compute_at(out, tile).split(y, outer, inner, 3)
+    elif loops == "split":
+        middle.compute_at(out, rows).split(y, outer, inner, 3)
+    else:
+        middle.compute_at(out, rows).fuse(x, y, both).split(both, outer, inner, 3)
+    innermost.compute_at(middle, outer)
+    ys, xs = np.mgrid[:8, :4]
+    np.testing.assert_array_equal(out.realize([4, 8], hl.Target(PLAIN)), xs + 10 * (at(ys) % 3))
+    stored = set()
+    for kind, site in re.findall(r"(Load|Store) outermost\S*?(\(.*?\))", "".join(capsys.readouterr())):
+        stored |= {site} if kind == "Store" else set()
+        assert site in stored
+    assert stored

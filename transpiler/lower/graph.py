@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +11,7 @@ from ..analysis.intervals import Interval, Intervals, hull
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.stmt import LoopKind
-from ..ir.traverse import find
+from ..ir.traverse import find, postorder
 from ..ir.types import DType, Number
 from ..program.function import Definition, Function
 from .buffers import BufferArgument
@@ -56,6 +57,18 @@ class StageBody:
         for call in find(self.expressions(), op.CALL):
             found.setdefault(call.value[0], []).append(call)
         return found
+
+    @cached_property
+    def erratic(self) -> list[Variable]:
+        """The coordinates with which some site that it reads does not simply rise or fall."""
+        found: set[Variable] = set()
+        for node in postorder([x for calls in self.reads.values() for call in calls for x in call.args]):
+            is_steady = node.op in (op.LINEAR, op.MIN, op.MAX) or (
+                node.op == op.DIV and node.args[1].is_const
+            )
+            uses = Counter(v for arg in node.args for v in arg.free)
+            found.update(v for v, count in uses.items() if count > 1 or not is_steady)
+        return [v for v in self.variables.values() if v in found]
 
     def variants(self) -> Iterator[StageBody]:
         for _, branch in self.branches:

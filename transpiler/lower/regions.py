@@ -159,8 +159,19 @@ class Regions:
             else:
                 boxes, _ = self.stage_boxes(realization.producer, self.region(realization.producer, scope))
                 box = narrowed(boxes[user.body], user.body.domain_condition)
-            self._intervals[key] = Intervals(box, user.body.domain_condition)
+            self._intervals[key] = Intervals(
+                self._with_outer_points(box, user, scope), user.body.domain_condition
+            )
         return self._intervals[key]
+
+    def _with_outer_points(self, box: Box, user: Instance, scope: Scope) -> Box:
+        """A point gives `y % 3` tighter bounds than a range does, so a point outside must stay one inside."""
+        assert user.body is not None
+        ranges = [v for v in user.body.erratic if v in box and box[v][0] is not box[v][1]]
+        if not ranges or scope.parent is None:
+            return box
+        outer = self._intervals_of(user, scope.parent).box
+        return {**box, **{v: outer[v] for v in ranges if outer[v][0] is outer[v][1]}}
 
     def _extern_inputs(self, producer: Producer, scope: Scope) -> dict[Source, Region]:
         if (producer, scope) not in self._queries:
