@@ -9,6 +9,7 @@ from distributed import Client, LocalCluster
 import transpiler as hl
 from samples.registry import SAMPLES
 from tests.notebook.support import SCHEDULES, box_sum, noise, summed, x, y
+from transpiler.chunked import tasks
 
 PIXELS = noise(61, 83)
 
@@ -189,7 +190,35 @@ def test_on_two_workers_from_zarr_to_zarr(tmp_path):
         total.realize_dask([700, 500], {image: source}).to_zarr(tmp_path / "out.zarr")
         agree(bilinear(image, 1.7), [411, 294], image, pixels, 128)
         loads = client.run(
-            lambda: __import__("transpiler.chunked.tasks").chunked.tasks._loaded.cache_info().misses
+            lambda: __import__("transpiler.chunked.compiled").chunked.compiled._loaded.cache_info().misses
         )
     assert [*loads.values()] == [2, 2]
     np.testing.assert_array_equal(zarr.open_array(tmp_path / "out.zarr")[:], summed(pixels))
+
+
+@pytest.mark.parametrize("kind", ["stencil", "mirror", "halved", "turned", "rounded", "scan", "tuple"])
+def test_large_blocks_are_read_where_they_lie(kind, monkeypatch):
+    image, f = hl.ImageParam(hl.Float(32), 2, "image"), hl.Func("f")
+    conditions, sizes = hl.BoundaryConditions, [2200, 2100]
+    padded = (conditions.mirror_image if kind == "mirror" else conditions.repeat_edge)(image)
+    if kind == "halved":
+        f[x, y], sizes = padded[2 * x - 1, 2 * y] - padded[2 * x + 2, 2 * y + 3], [1100, 1050]
+    elif kind == "turned":
+        f[x, y], sizes = padded[y - 1, x] - padded[y + 2, x + 3], sizes[::-1]
+    elif kind == "tuple":
+        f[x, y] = padded[x - 1, y - 1], hl.u8(padded[x + 1, y + 1])
+    else:
+        f[x, y] = padded[x - 3, y + 2] - padded[x + 1, y - 8]
+    if kind == "scan":
+        r = hl.RDom([(1, 2199)])
+        f[r.x, y] += f[r.x - 1, y]
+    f.vectorize(x, 20, hl.TailStrategy.RoundUp if kind == "rounded" else hl.TailStrategy.Auto)
+    made, new = [], tasks._new
+    monkeypatch.setattr(tasks, "_new", lambda *args: made.append(args) or new(*args))
+    image.set(pixels := noise(2100, 2200).astype(np.float32))
+    lazy = f.realize_dask(sizes, {image: da.from_array(pixels, (1050, 1100))})
+    expected = f.realize(sizes)
+    for ours, theirs in zip(lazy, expected, strict=True) if kind == "tuple" else [(lazy, expected)]:
+        np.testing.assert_array_equal(ours.compute(), theirs, strict=True)
+    joined = [box[0][1] * box[1][1] for parameter, box in made if parameter.name == "image"]
+    assert kind in ("rounded", "scan") or max(joined) < pixels.size / 100

@@ -14,18 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler import followed_dimensions
-from ..deep_stack import with_deep_stack
 from ..errors import HalideError
 from ..lang.buffer import Buffer
 from ..lang.params import ImageParam
-from ..lang.realizing import settled
 from ..lang.running import Box, bound_value
 from ..lang.types import numpy_dtype
 from ..program.fingerprint import Fingerprint
 from ..program.parameter import BufferParameter
 from ..program.pipeline import Program
 from . import tasks
+from .compiled import Compiled, loaded
 from .program import for_chunks
 
 try:
@@ -38,6 +36,7 @@ except ImportError:
 _dask: Any = dask.array
 Chunks = tuple[tuple[int, ...], ...]  # in NumPy's order
 _MOST_CHUNKS = 1_000_000
+_THIN, _MOST_EDGES = 64, 8
 
 
 def _checked_inputs(program: Program, inputs: Any) -> dict[BufferParameter, tuple[Any, Box]]:
@@ -76,92 +75,75 @@ def _without_arrays(chunks: Any) -> Any:
     return tuple(map(_without_arrays, chunks)) if isinstance(chunks, (list, tuple)) else chunks
 
 
-def _shown(box: Box) -> str:
-    return " x ".join(f"[{least}, {least + extent - 1}]" for least, extent in box)
-
-
-def _covers(outer: Box, inner: Box) -> bool:
-    return all(a <= b and b + n <= a + m for (a, m), (b, n) in zip(outer, inner, strict=True))
-
-
 def _boxes(chunks: Chunks) -> Iterator[tuple[tuple[int, ...], Box]]:
     spans = [[*enumerate(zip(accumulate(axis, initial=0), axis, strict=False))] for axis in chunks]
     for parts in product(*spans):
         yield tuple(number for number, _ in parts), [span for _, span in parts[::-1]]
 
 
-def _pieces(
-    starts: list[list[int]], box: Box
-) -> Iterator[tuple[tuple[int, ...], tasks.Slices, tasks.Slices]]:
-    """Each block that the box meets, the part that is taken, and where that goes."""
+def _pieces(starts: list[list[int]], box: Box) -> Iterator[tuple[tuple[int, ...], tasks.Slices, Box]]:
+    """Each block that the box meets, and the part that is taken, in the block and in the image."""
     axes = []
     for edges, (least, extent) in zip(starts, box[::-1], strict=True):
         blocks = range(bisect.bisect_right(edges, least) - 1, bisect.bisect_left(edges, least + extent))
         spans = [(b, max(edges[b], least), min(edges[b + 1], least + extent)) for b in blocks if extent > 0]
         axes.append(
-            [
-                (b, slice(lo - edges[b], hi - edges[b]), slice(lo - least, hi - least))
-                for b, lo, hi in spans
-                if lo < hi
-            ]
+            [(b, slice(lo - edges[b], hi - edges[b]), (lo, hi - lo)) for b, lo, hi in spans if lo < hi]
         )
     for parts in product(*axes):
-        yield tuple(p[0] for p in parts), tuple(p[1] for p in parts), tuple(p[2] for p in parts)
+        yield tuple(p[0] for p in parts), tuple(p[1] for p in parts), [p[2] for p in parts[::-1]]
+
+
+class _Cuts:
+    """The tasks that cut up one input's blocks. Thin edges share a task, as each costs Dask time."""
+
+    def __init__(self, name: str, array: Any, whole: Box) -> None:
+        self._name, self._array = name, array
+        self._starts = [
+            [*accumulate(axis, initial=least)]
+            for axis, (least, _) in zip(array.chunks, whole[::-1], strict=True)
+        ]
+        self._groups: list[tuple[Any, list[tasks.Slices]]] = []
+        self._open: dict[Any, int] = {}  # the group that takes a block's next edge
+
+    def take(self, box: Box) -> Iterator[tuple[Any, tasks.Place]]:
+        """The key of each piece of the box."""
+        for block, part, place in _pieces(self._starts, box):
+            source, size = (self._array.name, *block), math.prod(extent for _, extent in place)
+            whole = math.prod(axis[b] for axis, b in zip(self._array.chunks, block, strict=True))
+            if size == whole:
+                yield source, (place, None)
+                continue
+            is_thin = size * _THIN <= whole
+            number = self._open.pop(source, None) if is_thin else None
+            if number is None:
+                number = len(self._groups)
+                self._groups.append((source, []))
+            parts = self._groups[number][1]
+            parts.append(part)
+            if is_thin and len(parts) < _MOST_EDGES:
+                self._open[source] = number
+            yield (self._name, number), (place, len(parts) - 1)
+
+    def graph(self) -> dict[Any, Any]:
+        return {
+            (self._name, number): (partial(tasks.cut, parts=parts), source)
+            for number, (source, parts) in enumerate(self._groups)
+        }
 
 
 class _Planner:
-    def __init__(self, payload: bytes, arrays: list[Any], wholes: list[Box], sizes: Sequence[int]) -> None:
-        self._runner, self._chunked = tasks.loaded(payload)
-        self.arrays, self.outputs = arrays, self._runner.pipeline.outputs
-        self.wholes, self._sizes = wholes, sizes
-        # A bound is on the whole output, so every chunk computes all of such a dimension.
-        self._bounded = {
-            d: f"{function.args[d].name} of {function.name}"
-            for function in self._runner.pipeline.program.outputs
-            for d, dim in enumerate(function.schedule.dims)
-            if dim.min is not None or dim.extent is not None
-        }
-
-    def needs(self, box: Box) -> tuple[list[Box], list[Box]]:
-        """What is read of each chunked input, and what is computed of each output."""
-        runner, wholes = self._runner, dict(zip(self._chunked, self.wholes, strict=True))
-        if any(extent == 0 for _, extent in box):
-            return [[(0, 0)] * len(whole) for whole in self.wholes], [box] * len(self.outputs)
-        asked = [(0, self._sizes[d]) if d in self._bounded else span for d, span in enumerate(box)]
-        guesses = [wholes.get(p, p.buffer) for p in runner.images] + [asked] * len(self.outputs)
-        answers = dict(
-            zip(runner.pipeline.buffers, settled(runner, guesses, runner.bound_scalars()), strict=True)
-        )
-        for d, name in self._bounded.items():
-            if short := next(
-                (answers[p][d] for p in self.outputs if not _covers([answers[p][d]], [asked[d]])), None
-            ):
-                raise HalideError(
-                    f"Dimension {name} is bounded to {_shown([short])}, but its size is {self._sizes[d]}.",
-                    "give sizes within the bound, or change it.",
-                )
-        for parameter, whole in wholes.items():
-            read = answers[parameter]
-            if any(extent <= 0 for _, extent in read):
-                answers[parameter] = [(0, 0)] * len(whole)
-            elif not _covers(whole, read):
-                raise HalideError(
-                    f"A chunk needs {parameter.name} over {_shown(read)}, "
-                    f"but the array covers only {_shown(whole)}.",
-                    "add a boundary condition such as BoundaryConditions.repeat_edge, or realize less.",
-                )
-        return [answers[p] for p in wholes], [answers[p] for p in self.outputs]
+    def __init__(self, compiled: Compiled, arrays: list[Any]) -> None:
+        self._compiled, self.arrays = compiled, arrays
 
     def middle(self, shape: tuple[int, ...]) -> tuple[list[Box], list[Box]]:
         """What one element needs."""
-        return self.needs([(size // 2, min(size, 1)) for size in shape[::-1]])
+        return self._compiled.needs([(size // 2, min(size, 1)) for size in shape[::-1]])
 
     def default_chunks(self, shape: tuple[int, ...]) -> Chunks:
         """Along each axis, as many as the input that it follows has, or one if any part needs the whole."""
-        pipeline, arrays = self._runner.pipeline, dict(zip(self._chunked, self.arrays, strict=True))
-        followed = with_deep_stack(
-            lambda: followed_dimensions(pipeline.program, pipeline.inputs, pipeline.target)
-        )
+        followed = self._compiled.followed
+        arrays = dict(zip(self._compiled.chunked, self.arrays, strict=True))
         wanted, computed = list[Any](), self.middle(shape)[1]
         for d, size in enumerate(shape[::-1]):
             model = next((arrays[p].chunks[-1 - along] for p, along in followed[d] if p in arrays), None)
@@ -176,7 +158,7 @@ class _Planner:
     def normalized(self, chunks: Any, shape: tuple[int, ...], limit: str | None = None) -> Chunks:
         try:
             found: Chunks = _dask.core.normalize_chunks(
-                chunks, shape, limit, numpy_dtype(self.outputs[0].dtype)
+                chunks, shape, limit, numpy_dtype(self._compiled.outputs[0].dtype)
             )
         except (ValueError, TypeError, ZeroDivisionError) as error:
             raise HalideError(
@@ -188,9 +170,10 @@ class _Planner:
         return found
 
     def refuse_whole_reads(self, reads: list[list[Box]]) -> None:
-        largest = max((array.size for array in self.arrays), default=0)
+        compiled, largest = self._compiled, max((array.size for array in self.arrays), default=0)
+        bounded = compiled.bounded
         for parameter, array, whole, boxes in zip(
-            self._chunked, self.arrays, self.wholes, zip(*reads, strict=True), strict=True
+            compiled.chunked, self.arrays, compiled.wholes, zip(*reads, strict=True), strict=True
         ):
             is_large = array.size == largest and max(array.npartitions, len(reads)) > 1
             if not is_large or any(box != whole for box in boxes):
@@ -199,9 +182,9 @@ class _Planner:
                 f"Every chunk would need the whole of input {parameter.name}",
                 "pass chunks=-1 to run in one piece.",
             )
-            if self._bounded and all(d in self._bounded or size == 1 for d, size in enumerate(self._sizes)):
+            if bounded and all(d in bounded or size == 1 for d, size in enumerate(compiled.sizes)):
                 raise HalideError(
-                    f"{fault}, since a bound has each compute all of {' and '.join(self._bounded.values())}.",
+                    f"{fault}, since a bound has each compute all of {' and '.join(bounded.values())}.",
                     f"drop the bound on a dimension that is to be cut into chunks, or {otherwise}",
                 )
             raise HalideError(
@@ -219,10 +202,11 @@ def realize_dask(program: Program, sizes: Sequence[int], inputs: Any, chunks: An
     if chunks != -1:
         for function in Fingerprint([copy]).functions:
             function.drop_threads()  # Dask has a thread on each core already.
-    payload = pickle.dumps((copy, chunked))
-    planner = _Planner(payload, [array for array, _ in given.values()], [*wholes.values()], sizes)
+    payload = pickle.dumps((copy, chunked, [*wholes.values()], [*sizes]))
+    compiled = loaded(payload)
+    planner = _Planner(compiled, [array for array, _ in given.values()])
     layout = planner.default_chunks(shape) if chunks is None else planner.normalized(chunks, shape)
-    needs = {at: (box, *planner.needs(box)) for at, box in _boxes(layout)}
+    needs = {at: (box, *compiled.needs(box)) for at, box in _boxes(layout)}
     if len(needs) > 1:
         planner.refuse_whole_reads([reads for _, reads, _ in needs.values()])
     elif chunks is None:
@@ -230,30 +214,17 @@ def realize_dask(program: Program, sizes: Sequence[int], inputs: Any, chunks: An
 
     token = tokenize(hashlib.sha256(payload).hexdigest(), layout, [array.name for array in planner.arrays])
     name, graph = f"realize-{token}", dict[Any, Any]({f"pipeline-{token}": payload})
-    starts = [
-        [
-            [*accumulate(axis, initial=least)]
-            for axis, (least, _) in zip(array.chunks, whole[::-1], strict=True)
-        ]
-        for array, whole in given.values()
-    ]
+    cuts = [_Cuts(f"cut{i}-{token}", array, whole) for i, (array, whole) in enumerate(given.values())]
     for at, (box, reads, computed) in needs.items():
-        keys, assemblies = list[Any](), []
-        for array, edges, read in zip(planner.arrays, starts, reads, strict=True):
-            pieces = [*_pieces(edges, read)]
-            assemblies.append((read, [place for _, _, place in pieces]))
-            for block, part, _ in pieces:
-                keys.append((array.name, *block))
-                if any(
-                    s.stop - s.start < axis[b] for s, axis, b in zip(part, array.chunks, block, strict=True)
-                ):
-                    cut = (f"cut-{token}", *at, len(keys))
-                    graph[cut], keys[-1] = (partial(tasks.cut, where=part), keys[-1]), cut
-        graph[name, *at] = (tasks.Chunk(box, computed, assemblies), f"pipeline-{token}", *keys)
+        taken = [[*each.take(read)] for each, read in zip(cuts, reads, strict=True)]
+        chunk = tasks.Chunk(tasks.Part(box, reads, computed), [[place for _, place in own] for own in taken])
+        graph[name, *at] = (chunk, f"pipeline-{token}", *(key for own in taken for key, _ in own))
+    for each in cuts:
+        graph |= each.graph()
 
     results = []
-    for number, output in enumerate(planner.outputs):
-        own = name if len(planner.outputs) == 1 else f"output{number}-{token}"
+    for number, output in enumerate(compiled.outputs):
+        own = name if len(compiled.outputs) == 1 else f"output{number}-{token}"
         picks: dict[Any, Any] = (
             {} if own == name else {(own, *at): (operator.getitem, (name, *at), number) for at in needs}
         )

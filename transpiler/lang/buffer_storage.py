@@ -23,6 +23,8 @@ DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
 _ALIGNMENT = 64
 # Up to here, aligning costs more time than it saves.
 _SMALL_BYTES = 4096
+# NumPy asks for huge pages from twice this size, and gets them only for whole, aligned ones.
+_HUGE_PAGE = 2 << 20
 
 
 # Halide raises the built-in exceptions for these mistakes, and programs may catch them.
@@ -79,8 +81,9 @@ def allocate_array(dtype: DType, extents: Iterable[SupportsIndex], zeroed: bool 
         if not 0 < size <= INT32_MAX:
             check_extents(sizes)
         # Empty arrays come this way too, because np.empty would give them strides of 0.
-        raw = make(size + _ALIGNMENT, np.uint8)
-        offset = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _ALIGNMENT
+        alignment = _HUGE_PAGE if size >= 2 * _HUGE_PAGE else _ALIGNMENT
+        raw = make(size + alignment, np.uint8)
+        offset = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % alignment
         return np.ndarray(sizes[::-1], numpy_dtype(dtype), raw, offset)
     except HalideError:
         raise

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copyreg
 import dataclasses
 import enum
+import functools
 import os
 import weakref
 from collections.abc import Iterable, Sequence
@@ -81,6 +82,7 @@ def _listed_class(item: Any) -> type:
     return next(cls for cls in type(item).__mro__ if cls in CLASSES.values())
 
 
+@functools.cache
 def _field_names(cls: type) -> Sequence[str]:
     return _VARIABLE_FIELDS if cls is Variable else [field.name for field in dataclasses.fields(cls)]
 
