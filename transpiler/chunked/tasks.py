@@ -24,6 +24,11 @@ _MARGINS = (8, 32, 128)
 _MOST_REPEATED = 1 / 16  # of a chunk's work
 
 
+def _sliced(array: Array, spans: Iterable[slice]) -> Array:
+    where: Any = (*spans, ...)  # The ellipsis keeps an array of no dimensions a view.
+    return np.asarray(array[where])
+
+
 class Piece(NamedTuple):
     """Some of an input or an output."""
 
@@ -32,7 +37,7 @@ class Piece(NamedTuple):
 
     def view(self, box: Box) -> Array:
         spans = [slice(b - a, b - a + n) for (a, _), (b, n) in zip(self.box, box, strict=True)]
-        return self.array[(*spans[::-1], ...)]
+        return _sliced(self.array, spans[::-1])
 
     def buffer(self, parameter: BufferParameter) -> Buffer:
         return Buffer.wrap(self.array, parameter.dtype, tuple(least for least, _ in self.box))
@@ -48,7 +53,7 @@ class Part(NamedTuple):
 
 def cut(block: Array, parts: list[Slices]) -> list[Array]:
     """A small piece is copied, so that it does not keep its block in memory."""
-    pieces = [np.asarray(block)[(*where, ...)] for where in parts]
+    pieces = [_sliced(np.asarray(block), where) for where in parts]
     return [piece.copy() if piece.size * 4 < block.size else piece for piece in pieces]
 
 

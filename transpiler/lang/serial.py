@@ -218,7 +218,7 @@ def decode(table: Any, objects: Sequence[Any] | None, buffers: Sequence[Buffer])
             if not hasattr(item, "name"):
                 _fill_variable(item, {name: value(field) for name, field in fields.items()})
         elif not vars(item):
-            if not fields.keys() <= set(_field_names(type(item))):
+            if not fields.keys() <= set(_field_names(_listed_class(item))):
                 raise ValueError(f"a {type(item).__name__} has unknown fields")
             vars(item).update(
                 (name, default) for name, default in _defaults(type(item)) if name not in fields
