@@ -1,4 +1,4 @@
-"""Imports point one way, including those inside functions."""
+"""Imports point one way. Only `lang` reaches up, lazily, for the methods that the layers above implement."""
 
 import ast
 from pathlib import Path
@@ -31,7 +31,7 @@ PARTS = sorted({path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path 
 def imported_parts(path):
     package = ("transpiler", *path.relative_to(PACKAGE).parts[:-1])
     for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import | ast.ImportFrom):
+        if isinstance(node, ast.Import | ast.ImportFrom) and not (node.is_lazy and "lang" in package):
             level, module = getattr(node, "level", 0), getattr(node, "module", None)
             start = [*package[: len(package) - level + 1] * bool(level), *[module] * bool(module)]
             for alias in node.names:

@@ -1,7 +1,5 @@
 """The `transpiler` command."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import runpy

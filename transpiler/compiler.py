@@ -1,7 +1,5 @@
 """The passes, in order."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Runs the passes, which recurse as deep as expressions nest, on a thread with room for that."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import gc
@@ -9,11 +7,9 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 from . import errors
 
-_T = TypeVar("_T")
 _STACK_BYTES = 512 << 20
 _RECURSION_LIMIT = 400_000
 _compiling = threading.Lock()
@@ -38,8 +34,8 @@ def _settings() -> Iterator[None]:
             gc.enable()
 
 
-def with_deep_stack(work: Callable[[], _T]) -> _T:
-    outcome: list[_T] = []
+def with_deep_stack[T](work: Callable[[], T]) -> T:
+    outcome: list[T] = []
     failures: list[BaseException] = []
     caller, ended = errors.user_location(), threading.Event()
 

@@ -1,7 +1,5 @@
 """The one exception that users see, and the place in their code that it points to."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

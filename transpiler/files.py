@@ -1,7 +1,5 @@
 """Writing files so that they are never seen half written."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import stat

@@ -1,7 +1,5 @@
 """Image files as arrays in Halide's layout: `[c, y, x]`, so that `hl.Buffer(image)` is `[x, y, c]`."""
 
-from __future__ import annotations
-
 import io
 import os
 import struct
@@ -9,6 +7,8 @@ import zlib
 from typing import Any, BinaryIO
 
 import numpy as np
+lazy import tifffile
+lazy from PIL import Image, UnidentifiedImageError
 
 from .errors import HalideError
 from .files import cause, write_whole
@@ -75,8 +75,6 @@ def imread(
     but a GIF with only grays is gray. `interleaved=True` gives `[y, x, c]`.
     `mode` converts an 8-bit image to a Pillow mode such as "L" or "RGB".
     """
-    from PIL import Image, UnidentifiedImageError
-
     label, data = _read(uri)
     Image.init()
     formats = [_format(format, label)] if format else list(_WRITABLE)
@@ -150,8 +148,6 @@ def imwrite(
 
 def to_pil(im: Any) -> Any:
     """A Pillow image of a `[y, x]`, `[c, y, x]` or `[y, x, c]` array."""
-    from PIL import Image
-
     pixels = _channels_last(checked_array(im)[0], None, "a Pillow image")
     if not _suits_pillow(pixels.dtype, pixels.shape[2]) or (pixels.dtype == bool and pixels.shape[2] > 1):
         raise HalideError(
@@ -211,9 +207,6 @@ def _suits_pillow(dtype: Any, channels: int) -> bool:
 
 def _decode_deep_tiff(data: bytes) -> Array | None:
     """None for what Pillow reads, since that knows more kinds of compression."""
-    import tifffile
-    from PIL import Image
-
     with tifffile.TiffFile(io.BytesIO(data)) as file:
         page = file.pages.first
         if _suits_pillow(page.dtype, page.samplesperpixel) or (page.dtype == np.int16 and page.ndim == 2):
@@ -244,8 +237,6 @@ def _with_alpha(pixels: Array, key: Array) -> Array:
 
 def _in_plain_colours(image: Any, data: bytes) -> Any:
     """As gray or RGB, with an alpha channel if anything may be transparent."""
-    from PIL import Image
-
     if image.format == "PNG" and (key := _png_colour_key(data)) is not None:
         # Pillow stretches samples of under 8 bits to that range.
         pixels = np.asarray(image.convert("L") if image.mode == "1" else image)
@@ -289,8 +280,6 @@ def _decode(image: Any, data: bytes, mode: str | None, label: str) -> Array:
 
 
 def _decode_png16(data: bytes) -> Array:
-    from PIL import Image
-
     compressed, at, tag = [], len(_PNG_SIGNATURE), b""
     while tag != b"IEND":
         length, tag = struct.unpack_from(">I4s", data, at)
@@ -349,11 +338,7 @@ def _channels_last(array: Array, interleaved: bool | None, name: str) -> Array:
 
 
 def _encode(pixels: Array, kind: str, options: dict[str, Any]) -> bytes:
-    from PIL import Image
-
     if kind == "TIFF" and not _suits_pillow(pixels.dtype, channels := pixels.shape[2]):
-        import tifffile
-
         colours: dict[str, Any] = {"photometric": "rgb" if channels > 2 else "minisblack"}
         alpha: dict[str, Any] = {"extrasamples": ["unassalpha"]} if channels in (2, 4) else {}
         samples = pixels[..., 0] if channels == 1 else pixels

@@ -1,7 +1,5 @@
 """The shortest time of a call: noise only ever adds."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable

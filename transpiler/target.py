@@ -1,13 +1,11 @@
 """`Target`: the machine that code is generated for, and the options it is generated with."""
 
-from __future__ import annotations
-
 import difflib
 import os
 import re
 from collections.abc import Iterable
 from functools import cache, lru_cache
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from .errors import HalideError
 from .target_features import (
@@ -40,7 +38,6 @@ __all__ = [
 ]
 
 _F = TargetFeature
-_T = TypeVar("_T")
 
 _FORMAT = "write arch-bits-os and then any features, as in 'x86-64-linux-avx2', or start with 'host'."
 _TRACE_ALL = ("trace_loads", "trace_realizations", "trace_stores")
@@ -305,7 +302,7 @@ class Target:
         return f"<transpiler.Target {self}>"
 
 
-def _expect(value: object, kind: type[_T]) -> _T:
+def _expect[T](value: object, kind: type[T]) -> T:
     if not isinstance(value, kind):
         raise HalideError(f"Expected a value of type {kind.__name__}, not {value!r}.")
     return value

@@ -1,7 +1,5 @@
 """The parts of a target, how a target string spells them, and which features imply others."""
 
-from __future__ import annotations
-
 import enum
 import re
 

@@ -1,7 +1,5 @@
 """Finds out what this machine is, as a target string."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import platform
@@ -86,7 +84,7 @@ def _cpu_flags() -> set[str]:
     for package in ("numpy._core", "numpy.core"):
         try:
             features = importlib.import_module(f"{package}._multiarray_umath").__cpu_features__
-        except (ImportError, AttributeError):
+        except ImportError, AttributeError:
             continue
         return {name for name, present in features.items() if present}
     return set()

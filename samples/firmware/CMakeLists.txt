@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(smooth C)
 
-find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+find_package(Python3 3.15 REQUIRED COMPONENTS Interpreter)
 execute_process(COMMAND "${Python3_EXECUTABLE}" -m transpiler cmake OUTPUT_VARIABLE transpiler_module
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 include("${transpiler_module}")

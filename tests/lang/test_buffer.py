@@ -3,7 +3,6 @@ import copy
 import math
 import pickle
 import random
-import sys
 import weakref
 
 import numpy as np
@@ -108,7 +107,6 @@ def test_other_sources():
     assert np.shares_memory(Buffer(Tensor()).array, BASE)
 
 
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="__buffer__ is new in 3.12")
 def test_memoryview():
     assert memoryview(Buffer(BASE)).tolist() == BASE.tolist()
 

@@ -1,7 +1,5 @@
 """What is known of the low bits of addresses."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ..ir import index, op

@@ -1,7 +1,5 @@
 """Proves that an update is `state = combine(state, incoming)` for an associative `combine`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

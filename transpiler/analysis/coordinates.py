@@ -4,8 +4,6 @@ Overflow of an int32 gives an unspecified value, so the exact one serves. Bounds
 the very expressions that run, and no overflow can lead outside a buffer.
 """
 
-from __future__ import annotations
-
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
 from ..ir.types import I32, INDEX

@@ -1,7 +1,5 @@
 """Whether the iterations of a reduction variable can touch one another's elements."""
 
-from __future__ import annotations
-
 import math
 
 from ..ir import build, index

@@ -4,8 +4,6 @@ A smaller box never gives a larger interval: which rule applies depends on the e
 is sized for a whole loop therefore holds what any one iteration touches.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """Proofs about coordinates. A failed proof costs speed, never correctness."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 from ..ir import build, index, op

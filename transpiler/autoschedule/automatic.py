@@ -1,7 +1,5 @@
 """Schedules a pipeline from the cost model."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Likely values for a pipeline's arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ..ir import build, index

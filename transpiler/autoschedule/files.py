@@ -1,7 +1,5 @@
 """`NAME.schedule.py`: a schedule, with enough about its pipeline to tell when it no longer fits."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import io
@@ -81,7 +79,7 @@ def replacement_for(path: str, text: str, target: str) -> bytes:
         if data.decode("utf-8-sig").replace("\r\n", "\n") == text:
             return data
         old = ScheduleFile.read(path)
-    except (HalideError, OSError, ValueError):
+    except HalideError, OSError, ValueError:
         reason = "is not a schedule that this release wrote"
     else:
         if old.is_edited:
@@ -164,7 +162,7 @@ class ScheduleFile:
                 script,
             )
             return replace(found, is_edited=is_edited or found._has_additions())
-        except (KeyError, ValueError, TypeError, SyntaxError, tokenize.TokenError):
+        except KeyError, ValueError, TypeError, SyntaxError, tokenize.TokenError:
             raise HalideError(
                 f"{path} is not a schedule: it needs FORMAT, TARGET, FUNCS and {_FUNCTION}.",
                 "name another file.",

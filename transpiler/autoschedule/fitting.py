@@ -1,7 +1,5 @@
 """Finds a part of the output that the bound inputs are large enough for."""
 
-from __future__ import annotations
-
 import bisect
 import math
 from collections.abc import Mapping

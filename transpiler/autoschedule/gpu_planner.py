@@ -4,8 +4,6 @@ A Group's `tile` and `strip` are its threads along the lanes and the rows. A mem
 for each block in shared memory, and one at Place.BLOCK for each thread in registers.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cache

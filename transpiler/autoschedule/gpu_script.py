@@ -1,7 +1,5 @@
 """Writes a GPU's plan as Python."""
 
-from __future__ import annotations
-
 from .gpu_planner import GpuPlanner, free_reductions
 from .plan import FEW, Func, Group, Place, Stage, extent, points
 from .script import Script

@@ -1,7 +1,5 @@
 """What operations and memory cost on a target, in cycles of one core."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..ir import op

@@ -1,19 +1,16 @@
 """What the planner decides, before it is written as directives."""
 
-from __future__ import annotations
-
 import enum
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ..ir.node import Node, Variable
 from ..lower.graph import Producer, Source, StageBody
 
 Range = tuple[int, int]  # the first and the last value
 Choice = int | str
-_Choice = TypeVar("_Choice", bound=Choice)
 FEW = 4  # the most values of a dimension that counts as channels
 
 
@@ -40,7 +37,7 @@ class Choices:
         self.offered: dict[str, Offer] = {}
         self.weight = 1.0
 
-    def pick(self, key: str, default: _Choice, options: Sequence[_Choice]) -> _Choice:
+    def pick[T: Choice](self, key: str, default: T, options: Sequence[T]) -> T:
         chosen = next((option for option in options if option == self._overrides.get(key)), default)
         self.offered[key] = Offer(
             [_plain(option) for option in dict.fromkeys(options) if option != chosen], self.weight

@@ -1,7 +1,5 @@
 """Decides where each Func is computed, consumer first, by the cost of each place that it could have."""
 
-from __future__ import annotations
-
 from functools import cache
 from statistics import fmean
 from typing import NamedTuple

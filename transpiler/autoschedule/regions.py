@@ -1,7 +1,5 @@
 """The regions of Funcs in numbers, for the estimated arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import product
 

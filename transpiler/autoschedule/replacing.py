@@ -1,7 +1,5 @@
 """Each automatic schedule takes the place of the last, as if that had never been applied."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 
@@ -86,7 +84,7 @@ def _revert(program: Program) -> None:
                 _revert_stage(function, number, *pair)
             function.automatic, function.schedule_file = None, ""
         elif function.schedule.directives == change.after.schedule.directives and all(
-            map(is_same_stage, function.stages, change.after.definitions)
+            map(is_same_stage, function.stages, change.after.definitions, strict=False)
         ):
             made.add(function)
         else:

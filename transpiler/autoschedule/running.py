@@ -1,7 +1,5 @@
 """A schedule is applied by running the same Python that the user is given."""
 
-from __future__ import annotations
-
 import importlib
 
 from ..lang.pipeline import Pipeline

@@ -1,7 +1,5 @@
 """Writes a plan as Python."""
 
-from __future__ import annotations
-
 from ..lower.graph import Producer, Source
 from ..program.function import Function
 from ..program.parameter import BufferParameter

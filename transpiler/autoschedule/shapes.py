@@ -1,7 +1,5 @@
 """Decides the loops of each stage: lanes, channels, strips, tiles and blocks."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

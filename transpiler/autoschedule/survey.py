@@ -1,7 +1,5 @@
 """The algorithm as the planner sees it: what each Func costs, and what may be done with it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Runs candidate schedules in a process of their own, so that a crash or a hang costs only that one."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal
@@ -70,7 +68,7 @@ class Trials:
                 self.close()
                 raise TrialError(f"It gave no result in {timeout:.0f} s.")
             answer = connection.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.close()
             raise TrialError("It crashed.") from None
         if isinstance(answer, tuple):

@@ -1,7 +1,5 @@
 """Searches by measurement among the planner's decisions, starting from its own choices."""
 
-from __future__ import annotations
-
 import contextlib
 import random
 import time
@@ -191,7 +189,9 @@ class Tuner:
         if self._best.source != start.source:
             with contextlib.suppress(TrialError):
                 old, new = map(
-                    min, *(trials.costs([start.source, self._best.source], timeout) for _ in range(2))
+                    min,
+                    *(trials.costs([start.source, self._best.source], timeout) for _ in range(2)),
+                    strict=True,
                 )
                 self._speedup = max(old / new, 1)
                 self._best = self._best if new < old else replace(start, trials=self._best.trials)

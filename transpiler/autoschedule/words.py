@@ -1,7 +1,5 @@
 """The identifiers and the directives that a script is made of."""
 
-from __future__ import annotations
-
 import keyword
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """The process in which the tuner's candidates are checked and measured."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import re

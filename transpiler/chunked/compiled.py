@@ -1,7 +1,5 @@
 """A chunked pipeline in one process: compiled once, and asked what each part of its output needs."""
 
-from __future__ import annotations
-
 import functools
 import pickle
 import threading

@@ -1,7 +1,5 @@
 """Builds the Dask graph. The compiled pipeline is asked what each chunk needs."""
 
-from __future__ import annotations
-
 import bisect
 import hashlib
 import math

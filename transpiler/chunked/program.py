@@ -1,7 +1,5 @@
 """A pipeline rewritten to make any part of its output from parts of its inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from ..ir import build, op
@@ -51,7 +49,7 @@ def _narrow_fold(function: Function) -> None:
         return make(op.PROMISE, I32, (folded, lo.node, hi.node))
 
     stage.values = tuple(
-        make(op.CALL, call.type, tuple(map(promised, call.args, function.args)), call.value)
+        make(op.CALL, call.type, tuple(map(promised, call.args, function.args, strict=False)), call.value)
         for call in stage.values
     )
 

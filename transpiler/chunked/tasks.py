@@ -1,7 +1,5 @@
 """What runs on the workers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -104,7 +102,7 @@ def _parts(compiled: Compiled, whole: Part, inputs: list[list[Piece]]) -> list[P
             parts = [inside, *(Part(border, *compiled.needs(border)) for border in borders)]
             work = _points(box for part in parts for box in (*part.reads, *part.computed))
             is_cheap = work <= _points([*whole.reads, *whole.computed]) * (1 + _MOST_REPEATED)
-            is_held = all(all(map(covers, whole.reads, part.reads)) for part in parts)
+            is_held = all(all(map(covers, whole.reads, part.reads, strict=True)) for part in parts)
             is_exact = all(computed == box for computed in inside.computed)
             return parts if is_cheap and is_held and is_exact else [whole]
     return [whole]
@@ -121,7 +119,7 @@ def _run(compiled: Compiled, part: Part, inputs: list[list[Piece]], results: lis
         for parameter, box, result in zip(compiled.outputs, part.computed, results, strict=True)
     ]
     images = [given.get(p) or p.buffer for p in runner.images]
-    runner.run([*images, *map(Piece.buffer, outputs, compiled.outputs)], runner.bound_scalars())
+    runner.run([*images, *map(Piece.buffer, outputs, compiled.outputs, strict=True)], runner.bound_scalars())
     for output, result in zip(outputs, results, strict=True):
         if output.box != part.box:
             result.view(part.box)[...] = output.view(part.box)

@@ -1,7 +1,5 @@
 """Builds the Func that sums the contributions to one adjoint."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ..ir import build

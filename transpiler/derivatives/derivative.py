@@ -1,7 +1,5 @@
 """`propagate_adjoints` and `Derivative`."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 

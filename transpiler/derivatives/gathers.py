@@ -4,8 +4,6 @@ Where a coordinate can be solved for a loop variable, the definition gathers alo
 then be vectorised or run in parallel. Elsewhere it scatters, and the loop becomes part of an RDom.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from ..analysis.intervals import Interval

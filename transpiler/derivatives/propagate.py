@@ -1,7 +1,5 @@
 """Carries adjoints through a pipeline, from each Func's last update to its sources."""
 
-from __future__ import annotations
-
 import graphlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable

@@ -3,8 +3,6 @@
 An adjoint is 0 outside that region, and it reads the original Funcs only inside it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 

@@ -7,8 +7,6 @@ Either pass is one update of a Func `(position, row, pure Vars...)`, so that the
 step. Row 0 is the state, with the sites in a line. The other rows are the tape, with the points in a line.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ..analysis.coordinates import ToIndex

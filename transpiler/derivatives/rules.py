@@ -1,7 +1,5 @@
 """The chain rule inside one definition: from the adjoints of its values to those of what it reads."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field

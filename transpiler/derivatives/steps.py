@@ -1,7 +1,5 @@
 """A definition in the plain form that is differentiated, and a Func's values between its updates."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 

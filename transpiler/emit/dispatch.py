@@ -1,7 +1,5 @@
 """The functions that pick among the variants of a pipeline for several x86 targets."""
 
-from __future__ import annotations
-
 from .interface import Signature, c_function
 from .module import Export
 

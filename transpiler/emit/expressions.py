@@ -1,7 +1,5 @@
 """Expressions as C text, with no undefined behaviour and no cast or parenthesis that is not needed."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import reduce

@@ -1,9 +1,7 @@
 """One module's C functions, and what they need from the file that holds them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..gpu.dialects import Dialect
 from ..gpu.transfers import GPU_CALL
@@ -23,10 +21,8 @@ from .stages import marked
 from .statements import INDENT, Statements
 from .text import comment_lines, declaration
 from .wrapping import WIDTH, wrapped
-
-if TYPE_CHECKING:
-    from .kernels import KernelFile
-    from .source import SourceFile
+lazy from .kernels import KernelFile
+lazy from .source import SourceFile
 
 
 class Functions:
@@ -140,7 +136,7 @@ class Functions:
         self._define(inner, replace(run, parameters=[*run.parameters, GPU_CALL]), "static ")
         names = self._file.names.nested()
         own, passed = names.fresh("gpu"), [names.declare(parameter) for parameter in run.parameters]
-        declared = ", ".join(map(declaration, (p.type for p in run.parameters), passed))
+        declared = ", ".join(map(declaration, (p.type for p in run.parameters), passed, strict=False))
         self._file.functions[run.name] = c_function(
             "\n".join(wrapped(f"{linkage}int {run.name}({declared})", "")),
             f"{self.use('tp_gpu_call')} {own};",

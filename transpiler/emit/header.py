@@ -1,7 +1,5 @@
 """The header: what each function takes, what it needs of its inputs, and the memory that it uses."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ..ir import build, index, op, stmt

@@ -1,7 +1,5 @@
 """Compound operations as scalar C functions, built from their definitions."""
 
-from __future__ import annotations
-
 from ..ir import build, op
 from ..ir.node import Node, Variable, make
 from ..ir.stmt import Body, If, Return, Subroutine

@@ -1,7 +1,5 @@
 """The functions that callers see."""
 
-from __future__ import annotations
-
 from ..ir.types import DESCRIPTOR
 from ..lower.platform import USER_CONTEXT
 from ..target import DeviceAPI
@@ -38,7 +36,7 @@ class Signature:
             names.reserve(taken)
         self.names = [names.declare(parameter) for parameter in module.parameters]
         self.passed = ", ".join(self.names)
-        declared = ", ".join(map(declaration, (p.type for p in module.parameters), self.names))
+        declared = ", ".join(map(declaration, (p.type for p in module.parameters), self.names, strict=False))
         self.run, self.size, self.with_scratch = (
             "\n".join(wrapped(linkage + text, ""))
             for text in (

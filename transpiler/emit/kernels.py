@@ -1,7 +1,5 @@
 """A pipeline's kernels as a file in a GPU's dialect of C."""
 
-from __future__ import annotations
-
 import re
 
 from ..gpu.dialects import DIALECTS

@@ -1,9 +1,6 @@
 """What a host's file needs to launch a module's kernels: their source, and a function for each."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING
 
 from ..gpu.dialects import DIALECTS
 from ..gpu.kernels import GpuKernel
@@ -18,9 +15,7 @@ from .runtime import JIT_ATTACH_GPU
 from .statements import INDENT
 from .text import Names, declaration, string_literal
 from .wrapping import wrapped
-
-if TYPE_CHECKING:
-    from .source import SourceFile
+lazy from .source import SourceFile
 
 _JIT = """\
 static const void *tp_attached_gpu;

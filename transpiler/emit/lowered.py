@@ -1,7 +1,5 @@
 """The statements that the C is printed from, as text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from ..ir import stmt

@@ -1,7 +1,5 @@
 """Text and values as arguments for the runtime's formatter."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ..ir.node import Node

@@ -1,7 +1,5 @@
 """`NAME_argv` and `NAME_metadata`, which Halide's headers declare for callers that know no signature."""
 
-from __future__ import annotations
-
 from ..ir.types import HANDLE, DType, c_name
 from ..lower.arguments import ScalarArgument
 from .interface import c_function

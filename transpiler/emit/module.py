@@ -1,7 +1,5 @@
 """A pipeline after all the passes: what the emitter is given."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """`stmt_html`: the lowered form, the C and the assembly side by side, linked by stage."""
 
-from __future__ import annotations
-
 import html
 import re
 from collections import Counter

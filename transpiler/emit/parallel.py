@@ -1,9 +1,6 @@
 """A parallel loop, through OpenMP or through the task hook."""
 
-from __future__ import annotations
-
 import enum
-from typing import TYPE_CHECKING
 
 from ..ir import index
 from ..ir.stmt import ParallelFor
@@ -12,9 +9,7 @@ from ..lower.platform import USER_CONTEXT
 from .expressions import UNARY
 from .text import declaration
 from .wrapping import wrapped
-
-if TYPE_CHECKING:
-    from .statements import Statements
+lazy from .statements import Statements
 
 
 class Threads(enum.Enum):

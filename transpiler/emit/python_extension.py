@@ -1,7 +1,5 @@
 """`python_extension`: a module for CPython that calls the pipeline. It builds as C or as C++."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ..errors import HalideError

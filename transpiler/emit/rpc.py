@@ -1,7 +1,5 @@
 """The files that carry a host's calls to the Hexagon DSP through FastRPC, and their Makefile."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The pieces of runtime_c, of which an emitted file gets only those that it uses."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import cache

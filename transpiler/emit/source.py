@@ -1,7 +1,5 @@
 """A whole C file."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """Which stage each line of a text belongs to. Marks carry that through the emitter."""
 
-from __future__ import annotations
-
 from ..ir.stmt import Comment
 
 _MARK = "\0\1"

@@ -1,7 +1,5 @@
 """Statements as lines of C."""
 
-from __future__ import annotations
-
 from typing import Protocol
 
 from ..ir import build, index, stmt

@@ -1,7 +1,5 @@
 """Users' text as C identifiers, strings and comments, and the wrapping of long lines."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 import unicodedata

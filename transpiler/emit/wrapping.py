@@ -1,7 +1,5 @@
 """Breaks a long line of C where it is least nested, and at the operator that binds least."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The command line that turns a generator into files."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import os
@@ -20,6 +18,7 @@ from ..lang.results import AutoschedulerParams
 from ..target import Target
 from .context import GeneratorContext
 from .registry import instantiate, registered_names, source_of
+lazy from ..autoschedule.files import ScheduleFile, holds_schedule
 
 _FOR_DSP = ("_dsp.c", "_glue.c", ".idl", ".mk")  # Ninja refuses a rule for files that it was not told of.
 _PACKAGE = Path(__file__).parents[1]
@@ -124,8 +123,6 @@ def _schedule_beside(options: argparse.Namespace) -> str:
 def _saved_schedule(options: argparse.Namespace, target: Target) -> str | None:
     if options.schedule or not os.path.exists(path := _schedule_beside(options)):
         return options.schedule or None
-    from ..autoschedule.files import ScheduleFile, holds_schedule
-
     if not holds_schedule(path):
         return None
     if (own := ScheduleFile.read(path).target) != str(target):

@@ -1,7 +1,5 @@
 """What a generator is built for."""
 
-from __future__ import annotations
-
 from contextvars import ContextVar, Token
 
 from ..errors import HalideError

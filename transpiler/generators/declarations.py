@@ -1,7 +1,5 @@
 """What a generator declares. An instance has values, Params, ImageParams and Funcs in their places."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -56,7 +54,7 @@ def parse_number(name: str, value: object, kind: type[int] | type[float]) -> Any
         number = kind(value)  # type: ignore[call-overload, arg-type]
         if not isinstance(value, bool) and (isinstance(value, str) or kind is float or number == value):
             return number
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise HalideError(
         f"{name} is {value!r:.80}, which is not {'a whole' if kind is int else 'a'} number.", "correct it."

@@ -1,7 +1,5 @@
 """`Generator`: the base of every class that `@hl.generator` marks."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """The generators of this process, by name."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable as Function
 from collections.abc import Mapping, Sequence
@@ -12,6 +10,7 @@ from ..lang.running import Callable
 from ..target import Target
 from .context import GeneratorContext
 from .generator import Generator
+lazy from .command import run_as_script
 
 
 class _Entry(NamedTuple):
@@ -114,6 +113,4 @@ def create_callable_from_generator(
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Runs Halide's generator command line on the generators that this program has defined."""
-    from .command import run_as_script
-
     run_as_script(argv)

@@ -1,7 +1,5 @@
 """Updates that threads contend for: one instruction if there is one, or a loop of compare and swap."""
 
-from __future__ import annotations
-
 from ..errors import HalideError
 from ..ir import build, index, op
 from ..ir.cfunction import CFunction

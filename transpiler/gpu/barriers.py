@@ -1,7 +1,5 @@
 """Has one thread do the work that no loop shares out, and makes a block's threads wait for each other."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A grid is launched in parts if it is too long for one launch, or its blocks would take too much memory."""
 
-from __future__ import annotations
-
 from ..ir import build, index
 from ..ir.node import Node, Variable
 from ..ir.stmt import Body, For, Let, Stmt

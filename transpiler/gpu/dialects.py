@@ -1,7 +1,5 @@
 """How each GPU language spells what plain C lacks."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass

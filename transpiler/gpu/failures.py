@@ -1,7 +1,5 @@
 """A kernel cannot return an error, so it notes the first in memory, and the host looks after it has run."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ..ir import build, index

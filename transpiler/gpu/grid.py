@@ -1,7 +1,5 @@
 """Turns loops over blocks and threads into the code that one thread runs."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ..analysis.prove import Prover, split_slack, steady_extent

@@ -1,7 +1,5 @@
 """Takes each outermost loop over blocks or threads out of the host's body, and leaves a launch."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """A GPU has no 64-bit integer unit, so offsets are worked out in 32 bits where the array's size allows."""
 
-from __future__ import annotations
-
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
 from ..ir.stmt import Body, ErrorCode, Let, Store, base_pointer, check, rewrite, walk, written_by

@@ -1,7 +1,5 @@
 """Moves a block's array to registers if each element belongs to one thread, as a tile's accumulators do."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce

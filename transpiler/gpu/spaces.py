@@ -1,7 +1,5 @@
 """Gives each of a kernel's arrays its kind of memory: a thread's own, a block's shared, or the device's."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from functools import reduce

@@ -4,8 +4,6 @@ Each array that a kernel uses has a buffer, whose flags say at run time which si
 asked for wherever the other side may be, and does nothing if it is not.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import reduce
 

@@ -1,7 +1,5 @@
 """A thread has no lanes, so a vector loop is written out, and neighbouring loads and stores are joined."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import groupby

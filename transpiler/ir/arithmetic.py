@@ -1,7 +1,5 @@
 """What the primitive operations do to numbers. Constant folding and range analysis both ask here."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Constructors that simplify as they build. Every rule keeps the exact value, floats' included."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable
 from functools import reduce

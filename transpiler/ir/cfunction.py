@@ -1,7 +1,5 @@
 """C functions that expressions call."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from . import op

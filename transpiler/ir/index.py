@@ -1,7 +1,5 @@
 """Exact algebra on coordinates, kept as `constant + sum of scale * atom`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from operator import attrgetter

@@ -1,7 +1,5 @@
 """The expression node. Nodes are interned, so equal expressions are one object and share their analyses."""
 
-from __future__ import annotations
-
 import gc
 import os
 import threading
@@ -13,6 +11,7 @@ from typing import Any
 from . import op
 from .ranges import value_range
 from .types import DType, Number
+lazy from .printer import expression_text
 
 _NOTHING: frozenset[Variable] = frozenset()
 _SIZE_CAP = 1 << 20
@@ -73,8 +72,6 @@ class Node:
         return self
 
     def __repr__(self) -> str:
-        from .printer import expression_text
-
         return expression_text(self)
 
 

@@ -1,7 +1,5 @@
 """IR as text, for messages, comments and the lowered form."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from . import op

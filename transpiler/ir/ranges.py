@@ -1,17 +1,13 @@
 """Constant bounds of an operation, from those of its operands. They hold even where integers wrap."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import op
 from .arithmetic import ON_FLOATS, ON_INTEGERS, euclidean_div, round_to
 from .types import BOOL, DType, Number
-
-if TYPE_CHECKING:
-    from .node import Node
+lazy from .node import Node
 
 Range = tuple[Any, Any]
 

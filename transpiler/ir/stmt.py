@@ -1,7 +1,5 @@
 """Statements. A body is a list, and what a statement declares lasts to the end of its list."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Callable, Iterator
 from copy import copy

@@ -1,7 +1,5 @@
 """Operators on nodes, for writing the definitions of operations as formulas."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from . import build, op

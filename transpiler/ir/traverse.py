@@ -1,7 +1,5 @@
 """Walks over expression graphs. Each visits a shared node once, and none recurses."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 

@@ -1,7 +1,5 @@
 """The types of IR values. Each exists once, so they compare by identity."""
 
-from __future__ import annotations
-
 import math
 import zlib
 from functools import cache

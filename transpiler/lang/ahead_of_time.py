@@ -1,7 +1,5 @@
 """The methods of a Func and a Pipeline that write files."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Mapping, Sequence
 from typing import Any

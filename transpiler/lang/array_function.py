@@ -1,7 +1,5 @@
 """A pipeline as a plain function from arrays to arrays."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 
@@ -20,13 +18,13 @@ from .buffer_storage import is_on_cuda
 from .expr import integer
 from .realizing import allocate_output, checked_sizes, has_declared_layout, listed_sizes, realize_larger
 from .running import Callable
+lazy from ..compiler import followed_dimensions
+lazy from .expr import wrap
 
 _MOST_SHAPES = 256
 
 
 def _default_sizes(call: Callable) -> list[Node]:
-    from ..compiler import followed_dimensions
-
     pipeline = call._runner.pipeline
     function, sizes = pipeline.program.outputs[0], []
     followed = with_deep_stack(
@@ -68,8 +66,6 @@ class ArrayFunction:
         self._extents = functools.lru_cache(_MOST_SHAPES)(self._evaluate)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .expr import wrap
-
         return ArrayFunction, (self._call, [*map(wrap, self._sizes)])
 
     def _evaluate(self, *given: Any) -> list[int]:

@@ -1,14 +1,12 @@
 """The ways in to the autoscheduler and the tuner, which are imported only when they are called."""
 
-from __future__ import annotations
-
 import operator
 import os
 import shlex
 import shutil
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from ..errors import HalideError
 from ..files import file_name
@@ -19,16 +17,18 @@ from ..program.parameter import BufferParameter, Parameter
 from ..program.pipeline import Program
 from ..target import Target, get_host_target
 from .code import Code
-from .late import late
 from .module import function_name
 from .params import declared_parameters
 from .results import AutoschedulerParams, AutoSchedulerResults
+lazy from ..autoschedule import tuner
+lazy from ..autoschedule.automatic import Options, auto_schedule
+lazy from ..autoschedule.files import ScheduleFile
+lazy from ..autoschedule.replacing import replacing_automatic
+lazy from ..lower.inline import realization_order
+lazy from . import parameter as public
+lazy from .func import Func
+lazy from .params import ImageParam
 
-if TYPE_CHECKING:
-    from .func import Func
-    from .params import ImageParam
-
-_Named = TypeVar("_Named")
 _AUTOSCHEDULERS = ("auto", "Adams2019", "Mullapudi2016", "Li2018", "Anderson2021")
 _USUAL_THREADS = 4  # on another machine
 
@@ -59,7 +59,7 @@ def usual_threads(target: Target) -> int:
 def _count(value: Any, what: str, least: int) -> int:
     try:
         count = int(value) if isinstance(value, str) else operator.index(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         count = least - 1
     if not least <= count < 1 << 62:
         raise HalideError(f"{what} is {value!r:.60}.", f"give a whole number from {least} up.")
@@ -101,7 +101,7 @@ def _command_words(command: str | Sequence[str]) -> list[str]:
     return words
 
 
-def _find(items: Sequence[_Named], key: int | str, kind: str) -> _Named:
+def _find[Named](items: Sequence[Named], key: int | str, kind: str) -> Named:
     if isinstance(key, str):
         found = [item for item in items if getattr(item, "name", None) == key]
         if len(found) != 1:
@@ -130,19 +130,14 @@ class Autoscheduling:
 
     def get_func(self, index: int | str) -> Func:
         """A Func of the pipeline by its name, or by its position with producers before their consumers."""
-        from ..lower.inline import realization_order
-        from .func import Func
-
         return Func.of(_find(realization_order(self._program().outputs), index, "Func"))
 
     def get_input(self, index: int | str) -> ImageParam:
         """An ImageParam or a Buffer that the pipeline reads, by its name or its position, to be scheduled."""
-        from .parameter import Parameter
-
         buffers = sorted(
             (p for p in self._inputs() if isinstance(p, BufferParameter)), key=lambda p: p.is_literal
         )
-        return Parameter.of(_find(buffers, index, "input"))._as_image()
+        return public.Parameter.of(_find(buffers, index, "input"))._as_image()
 
     def _options(self, target: Any, threads: Any, scratch_budget: Any, sizes: Any, reassociate: bool) -> Any:
         chosen = self._target(target)
@@ -152,7 +147,7 @@ class Autoscheduling:
                 f"The output has {rank} dimensions, but its sizes are given as {sizes!r:.60}.",
                 "list one for each.",
             )
-        return late("autoschedule.automatic").Options(
+        return Options(
             chosen,
             usual_threads(chosen)
             if threads is None
@@ -163,10 +158,7 @@ class Autoscheduling:
         )
 
     def _replacing_automatic(self) -> AbstractContextManager[None]:
-        manager: AbstractContextManager[None] = late("autoschedule.replacing").replacing_automatic(
-            self._frozen_program()
-        )
-        return manager
+        return replacing_automatic(self._frozen_program())
 
     def _tuning_arguments(self, arguments: Sequence[Any] | None) -> list[Parameter]:
         used = [p for p in self._inputs() if not getattr(p, "is_literal", False)]
@@ -197,7 +189,7 @@ class Autoscheduling:
         """
         options = self._options(target, threads, scratch_budget, sizes, reassociate)
         with self._replacing_automatic():
-            return Code(late("autoschedule.automatic").auto_schedule(self._program(), options), "python")
+            return Code(auto_schedule(self._program(), options), "python")
 
     def autotune(
         self,
@@ -219,10 +211,7 @@ class Autoscheduling:
         The best so far is kept in `file`, from which a later call goes on. `command` is given a folder with
         NAME.c and NAME.h, whose function takes `arguments`, and prints the time that that takes on a board.
         """
-        options, tuner = (
-            self._options(target, threads, scratch_budget, sizes, reassociate),
-            late("autoschedule.tuner"),
-        )
+        options = self._options(target, threads, scratch_budget, sizes, reassociate)
         if not isinstance(seconds, (int, float)) or not 0 <= seconds < 1e9:
             raise HalideError(f"The time to tune for is {seconds!r:.60}.", "give a number of seconds.")
         inputs, words = self._tuning_arguments(arguments), _command_words(command)
@@ -230,8 +219,7 @@ class Autoscheduling:
             seconds, None if file is None else file_name(file), words, progress, function_name(name), inputs
         )
         with self._replacing_automatic():
-            result: Tuning = tuner.Tuner(self._program(), options, search).tune()
-        return result
+            return tuner.Tuner(self._program(), options, search).tune()
 
     def reset_schedule(self) -> None:
         """Undoes every Func's directives, bar `bound`, `bound_extent` and an `rfactor` of your own."""
@@ -244,6 +232,6 @@ class Autoscheduling:
 
     def load_schedule(self, file: Any) -> None:
         """Applies a NAME.schedule.py in place of any earlier automatic schedule. It is Python, and is run."""
-        schedule = late("autoschedule.files").ScheduleFile.read(file_name(file))
+        schedule = ScheduleFile.read(file_name(file))
         with self._replacing_automatic():
             schedule.apply(self._frozen_program())

@@ -4,8 +4,6 @@ Each takes a Buffer or an ImageParam, or any source and a list of (min, extent).
 missing or undefined is left as it is.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`Buffer`: a typed, strided array with its own coordinates, sharing memory with NumPy."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex
@@ -27,8 +25,11 @@ from .buffer_storage import (
     integers,
     is_on_cuda,
 )
-from .late import late
 from .types import FROM_NUMPY, Type, public_type, value_type
+lazy from ..imageio import to_pil
+lazy from ..notebook.images import buffer_html
+lazy from .calls import call_buffer
+lazy from .dlpack import imported
 
 __all__ = ["Buffer", "BufferDimension", "allocate_array", "checked_array"]
 
@@ -94,7 +95,8 @@ class Buffer(BufferDevices):
         if isinstance(buffer, Buffer):
             array, self.dtype, self.home = buffer._shaped(), buffer.dtype, buffer._residence()
         elif is_on_cuda(buffer):
-            self.home = home = late("lang.dlpack").imported(buffer)
+            self.home = home = imported(buffer)
+            assert home.array is not None
             array, self.dtype = home.array, home.dtype
         else:
             (array, self.dtype), self.is_foreign = checked_array(buffer), True
@@ -240,8 +242,6 @@ class Buffer(BufferDevices):
         coords = key if isinstance(key, tuple | list) else (key,)
         for at in coords:
             if not isinstance(at, _INTEGER):
-                from .calls import call_buffer
-
                 return call_buffer(self, key)
         array, at = self._shaped(), self._index(coords)
         if self.home is not None and self.home.mirror:
@@ -282,10 +282,10 @@ class Buffer(BufferDevices):
 
     def to_pil(self) -> Any:
         """A Pillow image of a gray, planar or interleaved Buffer."""
-        return late("imageio").to_pil(self)
+        return to_pil(self)
 
     def _repr_html_(self) -> str | None:
-        return None if self.array is None else str(late("notebook.images").buffer_html(self))
+        return None if self.array is None else str(buffer_html(self))
 
     def _stored(self) -> tuple[dict[str, Any], Array]:
         """A description in plain data, and the elements in the order that they have in memory."""

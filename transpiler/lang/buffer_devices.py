@@ -1,7 +1,5 @@
 """The part of `Buffer` that says where its values are, moves them, and lends them to other libraries."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..errors import HalideError
@@ -9,7 +7,9 @@ from ..ir.types import BF16
 from ..target import DeviceAPI, Target, TargetArch, get_jit_target_from_environment
 from .buffer_shape import BufferShape
 from .buffer_storage import DLPACK_CUDA, Array, BufferTypeError, BufferValueError
-from .late import late
+lazy from ..native import gpu
+lazy from .dlpack import cuda, exported
+lazy from .mirror import mirror_on
 
 
 class BufferDevices(BufferShape):
@@ -49,7 +49,7 @@ class BufferDevices(BufferShape):
 
     def __dlpack_device__(self) -> tuple[int, int]:
         if self._is_lent_from_cuda():
-            return DLPACK_CUDA, late("native.gpu").device(DeviceAPI.CUDA).number
+            return DLPACK_CUDA, cuda().number
         return self._shaped().__dlpack_device__()
 
     def __dlpack__(self, **options: Any) -> Any:
@@ -57,7 +57,7 @@ class BufferDevices(BufferShape):
         if self._is_lent_from_cuda() and tuple(wanted) == self.__dlpack_device__():
             if options.get("copy"):
                 raise BufferError("A Buffer on a GPU is exported without a copy. Copy the result instead.")
-            return late("lang.dlpack").exported(self.home, self._shaped(), self.dtype, options.get("stream"))
+            return exported(self._residence(), self._shaped(), self.dtype, options.get("stream"))
         if self.dtype is BF16:
             raise BufferError("A bfloat16 Buffer cannot be exported through DLPack. Cast it to float32.")
         return self._lent().__dlpack__(**options)
@@ -97,7 +97,7 @@ class BufferDevices(BufferShape):
             raise BufferTypeError(f"Expected a DeviceAPI, a Target or both, but got {api or target!r:.60}.")
         if target is None or target.arch is TargetArch.ArchUnknown:
             target = get_jit_target_from_environment()
-        gpu, home = late("native.gpu"), self._residence()
+        home = self._residence()
         self._shaped()
         if api in (DeviceAPI.CUDA, DeviceAPI.OpenCL):
             device = gpu.device(api)
@@ -107,7 +107,7 @@ class BufferDevices(BufferShape):
             device = (
                 home.mirror.device if home.mirror and not target.has_gpu_feature() else gpu.device_of(target)
             )
-        late("lang.mirror").mirror_on(device, home).push(home, copies)
+        mirror_on(device, home).push(home, copies)
         if copies:
             home.is_trusted, home.may_differ = True, False
         return 0

@@ -1,7 +1,5 @@
 """The geometry of a Buffer: its dimensions, and the views that change them without copying."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Sequence
@@ -11,7 +9,6 @@ from numpy.lib.stride_tricks import as_strided
 
 from ..errors import HalideError
 from ..ir.types import DType, dtype
-from .buffer_protocol import Exporter
 from .buffer_storage import (
     INT32_MAX,
     INT32_MIN,
@@ -63,7 +60,7 @@ class BufferDimension:
         return f"<transpiler.BufferDimension min={self.min()} extent={self.extent()} stride={self.stride()}>"
 
 
-class BufferShape(Exporter):
+class BufferShape:
     """The half of `Buffer` that never reads an element."""
 
     __slots__ = ("_layout", "_name", "array", "dtype", "home", "is_foreign", "mins", "parameter")
@@ -362,5 +359,5 @@ def check_permutation(order: tuple[int, ...], count: int, what: str) -> None:
 def _pairs(rect: Any) -> list[tuple[int, int]]:
     try:
         return [(integer(low, "min"), integer(extent, "extent")) for low, extent in rect]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise BufferTypeError(f"Expected a list of (min, extent) pairs of integers, not {rect!r}.") from None

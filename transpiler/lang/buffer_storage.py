@@ -1,7 +1,5 @@
 """The NumPy arrays behind Buffers: making them, checking the user's, and converting elements."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 import numbers
@@ -100,7 +98,7 @@ def is_on_cuda(obj: Any) -> bool:
         return False
     try:
         return obj.__dlpack_device__()[0] in (DLPACK_CUDA, _DLPACK_MANAGED)
-    except (BufferError, RuntimeError, TypeError, ValueError):
+    except BufferError, RuntimeError, TypeError, ValueError:
         return False  # It is then refused as any other array would be.
 
 

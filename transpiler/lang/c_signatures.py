@@ -1,7 +1,5 @@
 """Reads the signatures of the functions in a user's C source."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import Any

@@ -1,9 +1,7 @@
 """What indexing a Func or a buffer gives, and what assigning to a Func means."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from ..errors import HalideError
 from ..ir import build, op
@@ -15,9 +13,7 @@ from ..program.names import name_or_new
 from ..program.parameter import BufferParameter
 from .expr import Expr, ExprLike, Operators, beside, integer, matched, to_node, wrap
 from .variables import PLACEHOLDER, RDom, implicit_count, implicit_variables
-
-if TYPE_CHECKING:
-    from .buffer import Buffer
+lazy from .buffer import Buffer
 
 
 def coordinates(key: Any, name: str, rank: int | None) -> tuple[Node, ...]:

@@ -1,10 +1,8 @@
 """Source text that shows well."""
 
-from __future__ import annotations
-
 from typing import Self
 
-from .late import late
+lazy from ..notebook import markup
 
 
 class Code(str):
@@ -21,5 +19,4 @@ class Code(str):
         return str(self)
 
     def _repr_html_(self) -> str:
-        markup = late("notebook.markup")
-        return str(markup.view(markup.highlighted(self, self.language)))
+        return markup.view(markup.highlighted(self, self.language))

@@ -3,8 +3,6 @@
 The passes are imported only when they have to run, which keeps the package quick to import.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable as Function
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -26,12 +24,15 @@ from ..target import (
 )
 from .array_function import ArrayFunction
 from .buffer import Buffer
-from .late import late
 from .module import Module
 from .params import Argument, declared_parameters
 from .realizing import allocate_box, checked_sizes, realize_into, realize_new, settled
 from .running import Callable, Runner
 from .showing import Showing
+lazy from .. import compiler
+lazy from ..chunked.graph import realize_dask
+lazy from ..native.emulator import last_count
+lazy from ..native.gpu import device_of
 
 _NUMBERS = (int, float, np.generic)
 
@@ -55,7 +56,7 @@ def host_supports_target_device(target: Target) -> bool:
     if _target(target, get_jit_target_from_environment).has_feature(TargetFeature.HVX):
         return False
     try:
-        return not target.has_gpu_feature() or bool(late("native.gpu").device_of(target))
+        return not target.has_gpu_feature() or bool(device_of(target))
     except HalideError:
         return False
 
@@ -124,8 +125,6 @@ class Compiling(Showing):
 
     def emulate(self, sizes_or_outputs: Any, target: Target | str) -> Emulation:
         """Realizes it for another processor under QEMU, and counts the instructions that that executes."""
-        from ..native.emulator import last_count
-
         chosen = _target(target, get_target_from_environment)
         if not self._runner(chosen).pipeline.emulator:
             raise HalideError(
@@ -181,12 +180,10 @@ class Compiling(Showing):
         extents = checked_sizes(
             sizes, [output for function in program.outputs for output in function.outputs]
         )
-        return late("chunked.graph").realize_dask(program, extents, {} if inputs is None else inputs, chunks)
+        return realize_dask(program, extents, {} if inputs is None else inputs, chunks)
 
     def print_loop_nest(self) -> None:
         """Prints the loops that the schedule asks for."""
-        from .. import compiler
-
         print(compiler.loop_nest(self._program(), get_target_from_environment()), end="")
 
     def _lowered(self, arguments: Sequence[Any], name: str, targets: Sequence[Target | str | None]) -> Module:

@@ -3,8 +3,6 @@
 NumPy makes and reads the capsules. It is told that they are the host's, and never reads an element of one.
 """
 
-from __future__ import annotations
-
 import ctypes
 from typing import Any
 
@@ -38,7 +36,7 @@ def _tensor_in(capsule: object) -> _Tensor:
     return _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
 
 
-def _cuda() -> gpu.Cuda:
+def cuda() -> gpu.Cuda:
     device = gpu.device(DeviceAPI.CUDA)
     assert isinstance(device, gpu.Cuda)
     return device
@@ -64,7 +62,7 @@ class _Borrowed:
 
 def imported(source: Any) -> Residence:
     """Its host memory takes up no pages unless it is read."""
-    device = _cuda()
+    device = cuda()
     try:
         borrowed = _Borrowed(source)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
@@ -98,7 +96,7 @@ class _Lent:
 
 def exported(home: Residence, array: Array, dtype: DType, stream: int | None) -> Any:
     """A capsule for a view of the memory, which is ready for work that is queued on the stream."""
-    mirror, device = home.mirror, _cuda()
+    mirror, device = home.mirror, cuda()
     assert mirror is not None
     with gpu.lock:
         mirror.push(home)

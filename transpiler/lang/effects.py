@@ -1,7 +1,5 @@
 """Expressions that print, check, draw random numbers, or ask about the target."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

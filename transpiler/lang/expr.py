@@ -1,7 +1,5 @@
 """`Expr`, its operators, and the rules that give operands a common type."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NoReturn
 

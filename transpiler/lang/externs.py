@@ -1,7 +1,5 @@
 """Calling C: scalar functions inside an Expr, and stages that a C function computes."""
 
-from __future__ import annotations
-
 import enum
 import re
 from collections.abc import Sequence
@@ -25,6 +23,7 @@ from .spelling import as_list, in_order
 from .stage import Scheduling, function_of
 from .types import value_type
 from .variables import implicit_variables, loop_variable
+lazy from .c_signatures import Signature, read_signature
 
 
 class NameMangling(enum.Enum):
@@ -49,8 +48,6 @@ class ExternFunction:
     """
 
     def __init__(self, source: str, name: str | None = None, pure: bool = True) -> None:
-        from .c_signatures import read_signature  # pycparser is slow to import
-
         source = _normalized(source)
         name, signature = read_signature(source, name)
         types = [
@@ -79,7 +76,7 @@ class ExternFunction:
                     f"but {node!r} is {node.type}.",
                     "convert it with hl.cast.",
                 )
-        return wrap(function(*map(build.cast, function.parameters, nodes)))
+        return wrap(function(*map(build.cast, function.parameters, nodes, strict=False)))
 
 
 def _may_pass(node: Node, dtype: DType) -> bool:
@@ -171,8 +168,6 @@ def define_extern(
                 )
             argument.frozen = argument.defined
     if source := _normalized(source):
-        from .c_signatures import Signature, read_signature
-
         passed = [dtype for argument in arguments for dtype in _passed_as(argument)]
         passed += [DESCRIPTOR] * len(dtypes)
         if read_signature(source, symbol)[1] != Signature(I32, list(passed)):

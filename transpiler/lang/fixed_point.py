@@ -1,7 +1,5 @@
 """The widening, saturating, halving and rounding operations, bit operations, and `lerp`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from ..errors import HalideError

@@ -1,7 +1,5 @@
 """`Func`: its definitions, and the directives that say where it is computed and stored."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Sequence
 from typing import Any, Self, SupportsIndex

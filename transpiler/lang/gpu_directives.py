@@ -1,7 +1,5 @@
 """The directives that put a stage's loops on a GPU."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 from ..errors import HalideError

@@ -1,7 +1,5 @@
 """Calling a pipeline that has kernels, whose buffers may be on either side."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

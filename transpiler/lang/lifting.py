@@ -1,12 +1,10 @@
 """The way in to the C front end, which is imported only when it is called."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..target import Target, get_host_target
-from .late import late
+lazy from ..lifting.kernel import Kernel, lift
 
 
 def from_c(
@@ -18,12 +16,10 @@ def from_c(
     defines: Sequence[str] | Mapping[str, Any] = (),
     reassociate: bool = False,
     approximate: bool = False,
-) -> Any:
+) -> Kernel:
     """Lifts the loops of a C function, by default the last that has any, from source text or a Path.
 
     The result has `funcs`, `inputs` and `pipelines`, and calling it calls the function on NumPy arrays.
     """
     chosen = get_host_target() if target is None else Target(target)
-    return late("lifting.kernel").lift(
-        source, function, chosen, includes, defines, reassociate=reassociate, approximate=approximate
-    )
+    return lift(source, function, chosen, includes, defines, reassociate=reassociate, approximate=approximate)

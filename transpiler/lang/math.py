@@ -1,7 +1,5 @@
 """Functions on floats. An integer operand becomes a float32."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

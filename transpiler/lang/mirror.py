@@ -1,7 +1,5 @@
 """The device's copy of a Buffer's memory."""
 
-from __future__ import annotations
-
 import weakref
 from typing import Any
 

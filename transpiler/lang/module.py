@@ -1,12 +1,10 @@
 """`Module`: lowered pipelines, ready to be written as files of any kind."""
 
-from __future__ import annotations
-
 import enum
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,12 +18,12 @@ from ..program.parameter import Parameter
 from ..program.pipeline import Program
 from ..target import DeviceAPI, Target, TargetArch, TargetFeature, TargetOS
 from .buffer import Buffer
-from .late import late
 from .results import AutoSchedulerResults
 from .spelling import member
-
-if TYPE_CHECKING:
-    from ..emit.module import Export
+lazy from .. import compiler
+lazy from ..autoschedule.files import replacement_for
+lazy from ..emit.module import Export
+lazy from ..native.products import Products
 
 # A pipeline, its inputs, and a target.
 Variant = tuple[Program, Sequence[Parameter], Target]
@@ -104,9 +102,6 @@ def _require_one_system(targets: Sequence[Target]) -> None:
 
 
 def _export(name: str, variants: Sequence[Variant]) -> Export:
-    from .. import compiler
-    from ..emit.module import Export
-
     names = [name] if len(variants) == 1 else [f"{name}_variant{i}" for i in range(len(variants))]
     modules = [
         compiler.lower(p, inputs, own, Target(t)) for (p, inputs, t), own in zip(variants, names, strict=True)
@@ -201,8 +196,6 @@ class Module:
 
     def contents(self, kinds: Mapping[str, str]) -> dict[str, bytes]:
         """The bytes of each file, given its name by the kind of output."""
-        from ..native.products import Products
-
         products = Products(self._name, self.resolve_submodules()._exports, self._target)
         files = {
             path: self._schedule_for(path) if kind == "schedule" else getattr(products, output_kind(kind))()
@@ -214,12 +207,10 @@ class Module:
 
     def _schedule_for(self, path: str) -> bytes:
         text = self._scheduled.schedule_source or NO_SCHEDULE
-        data: bytes = late("autoschedule.files").replacement_for(path, text, str(self._target))
+        data: bytes = replacement_for(path, text, str(self._target))
         return data
 
     def _with_dsp_files(self, files: dict[str, bytes], host: str) -> dict[str, bytes]:
-        from ..native.products import Products
-
         texts = Products(self._name, self.resolve_submodules()._exports, self._target).for_dsp(
             Path(host).name
         )
@@ -230,9 +221,6 @@ class Module:
 
     def separate_objects(self, prefix: str, suffixes: Sequence[str]) -> dict[str, bytes]:
         """An object for each variant, one that picks among them, and one with the hooks."""
-        from ..emit.module import Export
-        from ..native.products import Products
-
         [export], target = self._exports, self._target
         if len(export.variants) == 1:
             return self.contents({"object": prefix + ending("object", target)})

@@ -1,7 +1,5 @@
 """Casts, choices and the other functions that work on every type."""
 
-from __future__ import annotations
-
 import builtins
 import math
 from collections.abc import Callable

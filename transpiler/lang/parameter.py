@@ -1,7 +1,5 @@
 """`Parameter`: a view of what stands behind a Param, an ImageParam or an output buffer."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary

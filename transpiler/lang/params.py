@@ -1,10 +1,8 @@
 """`Param` and `ImageParam`: the arguments of a pipeline."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 from ..errors import HalideError, user_location
 from ..ir import build, op
@@ -22,9 +20,8 @@ from .expr import Expr, ExprLike, Indexed, Operators, beside, integer, optional_
 from .spelling import in_order
 from .types import Type, public_type, value_type
 from .variables import Range, ranges
-
-if TYPE_CHECKING:
-    from .func import Func
+lazy from .func import Func, wrapper_of
+lazy from .parameter import Parameter
 
 
 class Param(Operators):
@@ -89,8 +86,6 @@ class Param(Operators):
 
     def parameter(self) -> Any:
         """The same argument as a Parameter."""
-        from .parameter import Parameter
-
         return Parameter.of(self.declared)
 
     def __repr__(self) -> str:
@@ -256,8 +251,6 @@ class OutputImageParam:
 
     def parameter(self) -> Any:
         """The same argument as a Parameter."""
-        from .parameter import Parameter
-
         return Parameter.of(self.declared)
 
     def __repr__(self) -> str:
@@ -314,8 +307,6 @@ class ImageParam(OutputImageParam, Indexed):
 
     def in_(self, consumers: Any = None) -> Func:
         """A Func that copies this buffer for the consumers, or for all of them, and can be scheduled."""
-        from .func import wrapper_of
-
         return wrapper_of(self.declared, consumers)
 
     def trace_loads(self) -> None:

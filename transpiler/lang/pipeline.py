@@ -1,7 +1,5 @@
 """`Pipeline`: one or more outputs that are computed together."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

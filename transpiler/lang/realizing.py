@@ -1,7 +1,5 @@
 """Making the outputs of `realize`, and finding how large they must be."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -1,15 +1,12 @@
 """Keeps each directive as the user wrote it, to be shown in the emitted C."""
 
-from __future__ import annotations
-
 import enum
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from .expr import Operators
 
-_Class = TypeVar("_Class", bound=type)
 Log = Callable[[Any], list[str]]
 
 
@@ -58,10 +55,10 @@ def _recorded(method: Callable[..., Any], log: Log) -> Callable[..., Any]:
     return call
 
 
-def records(methods: str, log: Log) -> Callable[[_Class], _Class]:
+def records[Class: type](methods: str, log: Log) -> Callable[[Class], Class]:
     """Has these methods of a class add themselves to the list that `log` gives for the object."""
 
-    def decorate(cls: _Class) -> _Class:
+    def decorate(cls: Class) -> Class:
         for name in methods.split():
             setattr(cls, name, _recorded(getattr(cls, name), log))
         return cls

@@ -1,7 +1,5 @@
 """Reductions written inside an expression. Each makes a small Func of its own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -4,18 +4,14 @@ NumPy cannot be asked whether an array has been written. So while one may reach 
 copied to the device before each use, and back after each change.
 """
 
-from __future__ import annotations
-
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..ir.types import DType
 from .buffer_storage import Array, BufferValueError
-
-if TYPE_CHECKING:
-    from .mirror import Mirror
+lazy from .mirror import Mirror
 
 
 class Residence:

@@ -1,7 +1,5 @@
 """What Halide's programs tell an autoscheduler, and get back from one."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

@@ -3,8 +3,6 @@
 On small arrays this code is most of a call's cost, hence the plain loops and the few function calls.
 """
 
-from __future__ import annotations
-
 import struct
 import weakref
 from collections.abc import Callable as Function
@@ -36,7 +34,7 @@ from ..program.pipeline import Program
 from ..target import Target, get_jit_target_from_environment
 from .buffer import Buffer, allocate_array, checked_array
 from .buffer_storage import is_on_cuda
-from .late import late
+lazy from .gpu_running import GpuRunner
 
 _MOST_PLANS = 256
 _INT = {int}
@@ -126,14 +124,13 @@ class Runner:
 
     @staticmethod
     def of(pipeline: JitPipeline) -> Runner:
-        runner: Runner = (late("lang.gpu_running").GpuRunner if pipeline.uses_gpu else Runner)(pipeline)
-        return runner
+        return (GpuRunner if pipeline.uses_gpu else Runner)(pipeline)
 
     def packed(self, values: Sequence[Any]) -> bytes:
         if self._packs_safely:
             try:
                 return self._pack(*values)
-            except (struct.error, OverflowError, TypeError):
+            except struct.error, OverflowError, TypeError:
                 pass
         return self._pack(
             *(scalar_bits(p.dtype, scalar_value(p, v)) for p, v in zip(self.scalars, values, strict=True))

@@ -1,7 +1,5 @@
 """A program as a table of plain data, and back. Reading one makes only the classes that are listed here."""
 
-from __future__ import annotations
-
 import copyreg
 import dataclasses
 import enum
@@ -9,7 +7,7 @@ import functools
 import os
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from .. import target
 from ..errors import Location
@@ -22,7 +20,6 @@ from ..program import function, parameter, pipeline, schedule, snapshot
 from .buffer import Buffer
 from .variables import PLACEHOLDER, implicit_variables
 
-_T = TypeVar("_T")
 # Stored files hold these names and those of the classes' fields. A new field needs a default.
 CLASSES: dict[str, type] = {
     cls.__name__: cls
@@ -240,10 +237,10 @@ def decode(table: Any, objects: Sequence[Any] | None, buffers: Sequence[Buffer])
     return value(table["root"])
 
 
-def copied(root: _T) -> _T:
+def copied[T](root: T) -> T:
     """It shares only its Buffers with the original."""
     encoder = Encoder(root, bound=True)
-    result: _T = decode(encoder.table, None, encoder.buffers)
+    result: T = decode(encoder.table, None, encoder.buffers)
     return result
 
 

@@ -1,12 +1,11 @@
 """Pipelines as stored data: a ZIP of `pipeline.json`, which holds a table, and a `.npy` for each Buffer."""
 
-from __future__ import annotations
-
 import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+lazy import zipfile
 
 import numpy as np
 
@@ -48,8 +47,6 @@ def serialize_pipeline(pipeline: Any, filename: Any = None, *, get_params: bool 
 
     With `get_params` it also returns its Parameters by name.
     """
-    import zipfile
-
     if not hasattr(pipeline, "_frozen_program"):
         raise HalideError(f"Expected a Pipeline or a Func, but got {pipeline!r:.80}.")
     program = pipeline._frozen_program()
@@ -69,8 +66,6 @@ def serialize_pipeline(pipeline: Any, filename: Any = None, *, get_params: bool 
 
 
 def _unpacked(data: bytes, label: str) -> tuple[Any, list[Buffer]]:
-    import zipfile
-
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         for member in archive.infolist():
             if member.file_size > (_MOST_TABLE_BYTES if member.filename == _TABLE else len(data)):

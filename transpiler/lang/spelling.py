@@ -1,25 +1,19 @@
 """The several ways in which Halide's overloads let one call be written."""
 
-from __future__ import annotations
-
 import enum
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from ..errors import HalideError
 
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
-_Enum = TypeVar("_Enum", bound=enum.Enum)
 
-
-def also_named(**aliases: str) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
+def also_named[**P, T](**aliases: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Accepts further keywords for a function's parameters, given as `alias="parameter"`."""
 
-    def decorate(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
         @functools.wraps(function)
-        def call(*args: _P.args, **named: _P.kwargs) -> _T:
+        def call(*args: P.args, **named: P.kwargs) -> T:
             for alias in aliases.keys() & named.keys():
                 named[aliases[alias]] = named.pop(alias)
             return function(*args, **named)
@@ -53,7 +47,7 @@ def pairs(value: Any, what: str, example: str) -> list[tuple[Any, Any]]:
     return [(first, second) for first, second in value]
 
 
-def member(kind: type[_Enum], value: object) -> _Enum:
+def member[Enum: enum.Enum](kind: type[Enum], value: object) -> Enum:
     if not isinstance(value, kind):
         raise HalideError(
             f"Expected a {kind.__name__}, but got {value!r:.80}.",

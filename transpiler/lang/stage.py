@@ -1,9 +1,7 @@
 """The directives that arrange one stage's loops, and `LoopLevel`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from ..errors import HalideError
 from ..ir.node import Variable
@@ -28,9 +26,7 @@ from .params import ImageParam
 from .recording import records
 from .spelling import also_named, in_order, member, pairs, spread
 from .variables import loop_variable
-
-if TYPE_CHECKING:
-    from .func import Func
+lazy from .func import Func
 
 AnyVar = Any  # a Var, an RVar or a one-dimensional RDom
 
@@ -294,7 +290,5 @@ class Stage(Scheduling):
     @also_named(r="preserved")
     def rfactor(self, preserved: Any, v: AnyVar = None) -> Func:
         """Moves the reduction to a new Func that keeps a partial result for each value of the given RVars."""
-        from .func import Func
-
         kept = pairs(preserved if v is None else [(preserved, v)], "What rfactor preserves", "[(r.y, u)]")
         return Func.of(rfactor(self._stage, [(loop_variable(r), loop_variable(var)) for r, var in kept]))

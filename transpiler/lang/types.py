@@ -1,19 +1,15 @@
 """`Type` and its constructors."""
 
-from __future__ import annotations
-
 import enum
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..errors import HalideError
 from ..ir import build
 from ..ir.types import BF16, BOOL, HANDLE, VALUE_TYPES, DType, dtype
-
-if TYPE_CHECKING:
-    from .expr import Expr
+lazy from .expr import Expr, wrap
 
 
 class TypeCode(enum.IntEnum):
@@ -134,8 +130,6 @@ class Type:
         return self._constant(self.dtype.lo)
 
     def _constant(self, value: float) -> Expr:
-        from .expr import wrap
-
         return wrap(build.const(value_type(self), value))
 
     def __eq__(self, other: object) -> bool:

@@ -1,7 +1,5 @@
 """`Var`, `RVar` and `RDom`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cache
 from typing import Any

@@ -1,7 +1,5 @@
 """C's conversions and operators on nodes, in the forms that the back end knows best."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ..ir import build, op

@@ -1,7 +1,5 @@
 """The ranges of coordinates, and the checks that the compiled loops make before they start."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce

@@ -6,8 +6,6 @@ A float is a double's bits. A struct is given by its members, and a number there
 it holds afterwards. For an array of pointers, the offset is the distance between the rows of its buffer.
 """
 
-from __future__ import annotations
-
 import copy
 import re
 from collections.abc import Iterator, Mapping, Sequence

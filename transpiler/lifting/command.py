@@ -1,7 +1,5 @@
 """`transpiler translate`."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import sys
@@ -10,6 +8,10 @@ from ..errors import HalideError
 from ..files import write_whole
 from ..lang.autoscheduling import usual_threads
 from ..target import Target
+lazy from .python_text import python_text
+lazy from .source import Options, SourceError
+lazy from .translation import Settings, Translation, read_source
+lazy from .verify import verify
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -35,11 +37,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def translate(options: argparse.Namespace) -> None:
-    from .python_text import python_text
-    from .source import Options, SourceError
-    from .translation import Settings, Translation, read_source
-    from .verify import verify
-
     target, output = Target(options.target), options.output
     if target.has_gpu_feature() or (options.threads is not None and not 0 < options.threads <= 4096):
         raise HalideError("The target must be a CPU, and the threads from 1 to 4096.")

@@ -1,7 +1,5 @@
 """C's integers, which may wrap, as exact coordinates. Each assumption that one does not is noted."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ..ir import build, op

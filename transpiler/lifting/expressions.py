@@ -1,12 +1,10 @@
 """Evaluates C expressions symbolically."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from pycparser import c_ast  # type: ignore[import-untyped]
@@ -41,7 +39,6 @@ from .types import (
 )
 from .unit import Unit
 
-_T = TypeVar("_T")
 _ONE = build.const(I32, 1)
 _MOST_CHOICES = 32
 _ENUM_ARITHMETIC = "its arithmetic depends on whether an enum is signed, which a cast to int would settle"
@@ -117,7 +114,7 @@ class Expressions(Machine):
     def decided(self, test: Node) -> Node:
         return Rewriter(replacements=self.assumed)(test) if self.assumed else test
 
-    def branched(self, condition: Node, then: Callable[[], _T], otherwise: Callable[[], _T]) -> tuple[_T, _T]:
+    def branched[T](self, condition: Node, then: Callable[[], T], otherwise: Callable[[], T]) -> tuple[T, T]:
         """Runs both from the same state, and merges what they leave."""
         start, outcomes = self.state, []
         for guard, work in ((condition, then), (build.logical_not(condition), otherwise)):
@@ -448,7 +445,7 @@ class Expressions(Machine):
                 return value
         raise Unliftable(f"it uses {node.op}")
 
-    def aside(self, work: Callable[[], _T]) -> _T:
+    def aside[T](self, work: Callable[[], T]) -> T:
         """Does it, and forgets its effects."""
         state, found = self.state, self.found
         self.state, self.found = state.copy(), found.copy()

@@ -1,7 +1,5 @@
 """Defines the Funcs of a plan."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..ir import build, op
@@ -272,7 +270,10 @@ class Builder:
                 definition.guards, definition.values, self._own(function, args, channels), strict=True
             )
             self._add(
-                function, place, [_bundle([*map(build.select, *part)]) for part in parts], definition.domain
+                function,
+                place,
+                [_bundle([*map(build.select, *part, strict=False)]) for part in parts],
+                definition.domain,
             )
 
     def constrain(self, function: Function, group: list[Piece]) -> None:

@@ -1,7 +1,5 @@
 """An array that is only read, as an ImageParam with a dimension for each stride that its offsets show."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 

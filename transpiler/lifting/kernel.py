@@ -1,7 +1,5 @@
 """A C function's loops as Funcs in Python."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The functions of math.h and stdlib.h, with exactly the results that C gives them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 

@@ -1,10 +1,8 @@
 """Characters, strings and initializers."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pycparser import c_ast  # type: ignore[import-untyped]
 
@@ -13,9 +11,7 @@ from ..ir.types import I64
 from .model import Unliftable
 from .syntax import names_in
 from .types import Array, CType, Scalar, Struct, count_of
-
-if TYPE_CHECKING:
-    from .scopes import Scopes
+lazy from .scopes import Scopes
 
 _MOST_ENTRIES = 1 << 17
 _ESCAPES = dict(zip("abefnrtv\\'\"?", b"\a\b\x1b\f\n\r\t\v\\'\"?", strict=True))

@@ -4,8 +4,6 @@ A first run finds the variables that step. A second has those in terms of the co
 A variable whose `owner` is set stands for what an iteration starts with.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,18 +1,13 @@
 """What running loops symbolically finds: stores, and the reads and reductions that their values hold."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from ..ir import op
 from ..ir.node import Node, Variable
 from ..ir.types import DType, Number
 from ..program.parameter import ScalarParameter
-
-if TYPE_CHECKING:
-    from .polynomial import Polynomial
-    from .types import CType, Name
+lazy from .polynomial import Polynomial
+lazy from .types import CType, Name
 
 
 class Unliftable(Exception):

@@ -1,7 +1,5 @@
 """Lifted loops: a pipeline, and the way from C's pointers and numbers to its arguments."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Sorts stores into pieces: parts of an array that have a dimension for each loop that moves through them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, groupby

@@ -1,7 +1,5 @@
 """Decides what each read refers to, and proves that Funcs would give it the value that C does."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """Offsets as exact sums of products, so that `(y + 1) * stride + x` shows its rows and columns."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable

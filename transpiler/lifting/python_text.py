@@ -1,7 +1,5 @@
 """Lifted loops as a Python program."""
 
-from __future__ import annotations
-
 import keyword
 import math
 from collections import Counter

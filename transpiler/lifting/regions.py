@@ -1,7 +1,5 @@
 """Finds the runs of statements in a function that can be lifted, and says why the others cannot."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Declarations: what each name means, and its type."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import replace
 from typing import Any
@@ -169,7 +167,7 @@ class Scopes:
                     convert(self.number(x) if x else build.const(I32, 0), element.dtype) for x in listed
                 ]
                 values = values if all(value.is_const for value in values) else None
-        except (Unliftable, NeedsCases):
+        except Unliftable, NeedsCases:
             pass
         if isinstance(name.ctype, Array):
             name.memory = Memory(

@@ -3,8 +3,6 @@
 The preprocessor is given one token a line, so each token that comes out knows the one that it came from.
 """
 
-from __future__ import annotations
-
 import bisect
 import codecs
 import os

@@ -1,7 +1,5 @@
 """The values of variables and memory at one point of a symbolic run."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Runs C statements and calls symbolically. Both sides of a branch run, and their outcomes are merged."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Questions about syntax trees."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A C file with compiled loops: each lifted run of them gets a call in front, and the callees go last."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence

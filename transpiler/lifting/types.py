@@ -1,7 +1,5 @@
 """C's types, and the values that are not plain numbers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A file's top-level declarations. Each is parsed only when its name is asked for."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections import defaultdict

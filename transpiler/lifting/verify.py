@@ -1,7 +1,5 @@
 """Builds the original and the translation, and runs both on random arguments, between pages that fault."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

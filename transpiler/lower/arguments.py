@@ -1,7 +1,5 @@
 """The pipeline's arguments, and the statements that read and check them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

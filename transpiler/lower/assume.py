@@ -1,7 +1,5 @@
 """Simplifies statements under a condition."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ..analysis.prove import Prover, slacks

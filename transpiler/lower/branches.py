@@ -3,8 +3,6 @@
 It reads as one would write it, and the next point need not wait for this one's stores.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ..ir import build, op

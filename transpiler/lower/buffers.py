@@ -1,7 +1,5 @@
 """A buffer argument: reading its description, and checking it against what the pipeline needs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

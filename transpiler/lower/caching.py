@@ -1,7 +1,5 @@
 """Values that outlive a call: `memoize` and `debug_to_file`."""
 
-from __future__ import annotations
-
 from ..errors import HalideError
 from ..ir import build, index
 from ..ir.cfunction import CFunction

@@ -1,7 +1,5 @@
 """The comments that show each stage's definition and schedule above its loops."""
 
-from __future__ import annotations
-
 from ..ir import build, op
 from ..ir.printer import expression_text
 from ..ir.stmt import Body, Comment, For, ParallelFor, Stmt, walk

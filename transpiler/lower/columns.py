@@ -1,7 +1,5 @@
 """Reaches many rows of an array from a few pointers, since an offset for each row would be spilled."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from ..ir import build, index, op

@@ -1,7 +1,5 @@
 """`print` and `require`, taken out of expressions and made into statements."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ..errors import Location

@@ -1,7 +1,5 @@
 """An entry for a pipeline inside a user's C file: plain pointers and numbers, and no descriptions."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from ..analysis.intervals import Interval
@@ -60,7 +58,7 @@ class Embedding:
             bound = self.buffers[buffer.parameter]
             body.append(Let(buffer.layout.pointer, bound.pointer))
             for variables, values in zip(buffer.actual, bound.dims, strict=True):
-                body += map(Let, variables, values)
+                body += map(Let, variables, values, strict=False)
         bounds = (*nest.regions.inliner.early_reads, *nest.regions.definitions)
         return [*rewrite(body, arguments.substitute), *(s for s in bounds if not isinstance(s, Check))]
 

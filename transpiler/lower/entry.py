@@ -1,7 +1,5 @@
 """What a pipeline does before its loops: reading, querying and checking its arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

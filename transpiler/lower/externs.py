@@ -1,7 +1,5 @@
 """Stages that a C function computes. Given inputs without memory, it says what it needs of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ..ir import build, index
@@ -96,7 +94,10 @@ def query_extern(producer: Producer, region: Region) -> tuple[Body, dict[Source,
                 for part in ("min", "extent")
             )
             lo, hi = (index.coordinate(f"{source.name}_wanted_{end}{d}") for end in ("min", "max"))
-            body += [Let(lo, index.minimum(*mins)), Let(hi, index.maximum(*map(index.last, mins, extents)))]
+            body += [
+                Let(lo, index.minimum(*mins)),
+                Let(hi, index.maximum(*map(index.last, mins, extents, strict=False))),
+            ]
             regions[source].append((lo, hi))
     return [Let(nowhere, _NULL), *body], regions
 

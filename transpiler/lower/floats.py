@@ -1,7 +1,5 @@
 """The liberties taken with floats, and the lowering of 16-bit floats to their bits."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

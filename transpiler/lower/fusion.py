@@ -1,7 +1,5 @@
 """The order of the stages that are computed in one scope, with those that `compute_with` joins grouped."""
 
-from __future__ import annotations
-
 import graphlib
 
 from ..errors import HalideError

@@ -1,7 +1,5 @@
 """Turns the tree of scopes into statements over flat memory."""
 
-from __future__ import annotations
-
 from ..analysis.dependence import is_wavefront
 from ..analysis.prove import Prover
 from ..errors import HalideError

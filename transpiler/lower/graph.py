@@ -1,7 +1,5 @@
 """The pipeline after inlining: the Funcs that get storage, and what each of their stages does."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Builds the graph of producers, substituting each inline Func into its consumers."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Which loops run on a GPU, along which axis, and the nestings that cannot work."""
 
-from __future__ import annotations
-
 from ..errors import HalideError
 from ..ir.stmt import GpuLevel, LoopKind, Spread
 from ..program.schedule import Loop

@@ -1,7 +1,5 @@
 """Where each element of a buffer lies in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """The feature `debug`: each call logs its arguments, its allocations and its stages."""
 
-from __future__ import annotations
-
 from ..ir import index
 from ..ir.node import Node
 from ..ir.stmt import Body, Print, message, when

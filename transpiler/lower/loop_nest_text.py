@@ -1,7 +1,5 @@
 """The text of `print_loop_nest`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from ..ir import index

@@ -1,7 +1,5 @@
 """One stage's loops over a box: their bounds, their tails, and the box that remains inside each."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Protocol

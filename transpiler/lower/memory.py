@@ -1,7 +1,5 @@
 """Plans the working memory. Small arrays go on the stack, and the rest share one block by their lifetimes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import reduce
 

@@ -1,7 +1,5 @@
 """Decides which values get a name: those that are used twice, leave a loop, or would make a line too long."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import partial
 

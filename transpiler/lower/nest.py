@@ -1,7 +1,5 @@
 """Places each Func in its consumers' loops, consumer first, and refuses places that cannot work."""
 
-from __future__ import annotations
-
 import warnings
 from collections import defaultdict
 from collections.abc import Callable

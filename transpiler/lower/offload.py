@@ -1,7 +1,5 @@
 """Takes the loops that run on another processor out of the host's body, and leaves calls in their place."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from ..errors import HalideError

@@ -1,7 +1,5 @@
 """Finds a loop's interior, where its boundary conditions do nothing, and gives that a body of its own."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from itertools import product
 

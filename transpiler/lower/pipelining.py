@@ -4,8 +4,6 @@ On Hexagon, clang 19's software pipeliner misses dependences that go through mem
 later one, and has miscompiled a scalar loop with several stores to one array.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 
 from ..ir import op

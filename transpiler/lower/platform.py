@@ -1,7 +1,5 @@
 """What a target's system offers the emitted code, and which options its features ask for."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..ir.node import Variable

@@ -1,7 +1,5 @@
 """What a stage does at one point: its effects, then its stores."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ..ir import build, op

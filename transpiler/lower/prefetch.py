@@ -1,7 +1,5 @@
 """`prefetch`: asks for the cache lines that a later iteration will read."""
 
-from __future__ import annotations
-
 from ..errors import HalideError
 from ..ir import build, index
 from ..ir.cfunction import CFunction

@@ -3,8 +3,6 @@
 In a register-blocked product, that decides whether the block fits the registers.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from itertools import accumulate, groupby
 

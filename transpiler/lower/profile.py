@@ -4,8 +4,6 @@ A Func's total is the sum of the times at which it stopped, less those at which 
 share nothing but the totals, which are on the caller's stack.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import reduce
 

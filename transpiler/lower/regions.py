@@ -1,7 +1,5 @@
 """Bounds inference: the region of each Func that is needed inside each loop, worked out consumer first."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 

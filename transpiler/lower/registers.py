@@ -1,7 +1,5 @@
 """Keeps values in variables, and so in registers, that would otherwise go through memory."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

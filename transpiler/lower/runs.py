@@ -1,7 +1,5 @@
 """Gives a lane each run of iterations that updates one element, as in `f[r / 4] += g[r]`."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ..ir import index, op

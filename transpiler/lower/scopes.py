@@ -1,7 +1,5 @@
 """The loop nest as a tree: which Func is computed and stored in which loop."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The shape of each realization's storage."""
 
-from __future__ import annotations
-
 from functools import reduce
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """Moves the body of each outermost parallel loop into a function of its own."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ..ir import build, index, op

@@ -1,7 +1,5 @@
 """Puts tests and bounds as a person would write them, and suggests names for them."""
 
-from __future__ import annotations
-
 from ..ir import build, index, op
 from ..ir.node import Node, make
 from ..ir.stmt import Body, Comment, For, If, ParallelFor, rewrite, walk

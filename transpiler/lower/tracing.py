@@ -1,7 +1,5 @@
 """The statements that print traces."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ..analysis.intervals import Interval

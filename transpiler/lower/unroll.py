@@ -1,7 +1,5 @@
 """Unrolls loops. One whose extent is full everywhere but at an edge is unrolled under a test for that."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

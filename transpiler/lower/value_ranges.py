@@ -1,7 +1,5 @@
 """The range of each Func's values, which narrows its storage and its consumers' arithmetic."""
 
-from __future__ import annotations
-
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.traverse import Rewriter, find

@@ -4,8 +4,6 @@ The emitted code remembers the range that it has computed, and computes only wha
 whichever way the loops move, so nothing has to be proved about them; where they jump, it starts afresh.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..ir import build, index, op

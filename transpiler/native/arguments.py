@@ -1,7 +1,5 @@
 """Python values as the C entry point takes them."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The disk cache. An entry is a folder that appears whole or not at all, and holds its files' checksums."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import hashlib
@@ -12,6 +10,9 @@ import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+lazy import tempfile
+
+lazy import platformdirs
 
 from ..errors import HalideError
 from ..files import cause
@@ -37,8 +38,6 @@ def _new_folder(parent: Path, prefix: str) -> Path:
 
 @cache
 def _folder_for_this_process() -> Path:
-    import tempfile
-
     path, owner = _new_folder(Path(tempfile.gettempdir()), "transpiler-"), os.getpid()
     atexit.register(lambda: discard(path) if os.getpid() == owner else None)
     return path
@@ -46,8 +45,6 @@ def _folder_for_this_process() -> Path:
 
 def folder() -> Path:
     """Code is loaded from it, so one that others could write to is not used."""
-    import platformdirs
-
     with contextlib.suppress(OSError, RuntimeError):  # The latter if the user has no home.
         path = platformdirs.user_cache_path("transpiler").absolute()
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -72,7 +69,7 @@ def find(key: str) -> Path | None:
         if recorded and all(_checksum(entry / name) == checksum for name, checksum in recorded.items()):
             os.utime(entry)
             return entry
-    except (OSError, ValueError, AttributeError):
+    except OSError, ValueError, AttributeError:
         pass
     discard(entry)
     return None

@@ -1,7 +1,5 @@
 """The C compiler for any target, and what it is told."""
 
-from __future__ import annotations
-
 import functools
 import os
 import shlex

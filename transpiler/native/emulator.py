@@ -1,7 +1,5 @@
 """Running a pipeline for another processor: a cross compiler builds it into a program, and QEMU runs that."""
 
-from __future__ import annotations
-
 import functools
 import re
 import resource

@@ -1,7 +1,5 @@
 """A GPU API's runtime in this process. It is built from runtime_c/gpu, and all pipelines share it."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import functools
@@ -21,6 +19,7 @@ from . import process
 from .jit import from_cache, package_key
 from .process import ffi
 from .toolchain import LIBRARY, find_compiler
+lazy from .cross import Tool
 
 # The words of a halide_buffer_t, and the bits of its flags.
 DEVICE, INTERFACE, HOST, FLAGS = range(4)
@@ -150,8 +149,6 @@ class Cuda(Device):
             self._check(build(source.encode(), take))
             (work / _IMAGE).write_bytes(images[0])
         elif nvcc := shutil.which("nvcc"):
-            from .cross import Tool
-
             (work / "kernels.cu").write_text(source, encoding="utf-8")
             options = (f"-arch=sm_{self._architecture}", "--fmad=false", "-w", "-cubin")
             Tool((nvcc,)).run(*options, "kernels.cu", "-o", _IMAGE, folder=work)

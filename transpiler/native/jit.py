@@ -3,8 +3,6 @@
 The passes are imported only when they have to run, which with a warm cache is never.
 """
 
-from __future__ import annotations
-
 import functools
 import json
 import os
@@ -13,7 +11,6 @@ import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
 
 from ..deep_stack import with_deep_stack
 from ..emit import runtime
@@ -29,14 +26,15 @@ from ..program.pipeline import Program
 from ..target import Target, TargetFeature, get_host_target
 from . import cache, process
 from .toolchain import LIBRARY, Compiler, find_compiler
-
-if TYPE_CHECKING:
-    from ..emit.source import SourceFile
-    from .emulator import Emulator, Guest
+lazy from .. import compiler
+lazy from ..emit.module import Export
+lazy from ..emit.source import SourceFile
+lazy from ..simd.targets import instruction_set
+lazy from .emulator import PROGRAM, Emulator, Guest
+lazy from .gpu import device_of
 
 # For each buffer and dimension, the stride that is built into the code, or None.
 Strides = tuple[tuple[int | None, ...], ...]
-_T = TypeVar("_T")
 
 _LANES, _KERNELS = "lanes.json", "kernels.txt"
 _CPU_FEATURES = ("SSE", "AVX", "FMA", "F16C", "ARM", "SVE")
@@ -73,8 +71,6 @@ def _emulator_for(target: Target) -> Emulator | None:
     """None if this machine can run the code itself."""
     host = get_host_target()
     if (target.arch, target.bits) != (host.arch, host.bits):
-        from .emulator import Emulator
-
         return Emulator(target)
     if target.os is not host.os:
         raise HalideError(
@@ -103,7 +99,7 @@ def _runnable(fingerprint: Fingerprint, target: Target) -> Target:
     return platform.dsp if offloads else Target(target)
 
 
-def from_cache(key: str, build: Callable[[Path], object], read: Callable[[Path], _T]) -> _T:
+def from_cache[T](key: str, build: Callable[[Path], object], read: Callable[[Path], T]) -> T:
     entry = cache.obtain(key, build)
     try:
         return read(entry)
@@ -183,10 +179,6 @@ class JitPipeline:
         return package_key(fingerprint.digest, len(self.inputs), target.to_string(), names, *parts)
 
     def _lower(self, strides: Strides) -> SourceFile:
-        from .. import compiler
-        from ..emit.module import Export
-        from ..emit.source import SourceFile
-
         known = dict(zip(self.buffers, strides, strict=True))
 
         def work() -> SourceFile:
@@ -245,8 +237,6 @@ class JitPipeline:
         toolchain = self.emulator or find_compiler()
 
         def build(work: Path) -> None:
-            from ..simd.targets import instruction_set
-
             nonlocal source
             source, isa = source or self._lower(strides), instruction_set(self.target)
             if isinstance(toolchain, Compiler):
@@ -261,12 +251,8 @@ class JitPipeline:
             if isinstance(toolchain, Compiler):
                 library = process.Library(entry / LIBRARY)
                 if self.uses_gpu:
-                    from .gpu import device_of
-
                     device_of(self.target).attach(library, (entry / _KERNELS).read_text("utf-8"))
                 return Variant(library, strides, self._fingerprint.digest)
-            from .emulator import PROGRAM, Guest
-
             code = Guest(toolchain, entry / PROGRAM, [*self.inputs, *self.outputs])
             return Variant(code, strides, self._fingerprint.digest)
 

@@ -1,7 +1,5 @@
 """Loading pipelines, and what they all share: the thread count, spare memory and the way back to Python."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

@@ -1,7 +1,5 @@
 """The contents of each kind of file that a module can be written as."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -18,6 +16,7 @@ from ..errors import HalideError
 from ..lower.platform import Platform
 from ..target import Target, TargetOS
 from . import cross
+lazy from ..emit.page import page, staged_assembly
 
 
 def encoded(text: str) -> bytes:
@@ -92,8 +91,6 @@ class Products:
         return self._text(lambda: lowered_text(self._exports)[0])
 
     def stmt_html(self) -> bytes:
-        from ..emit.page import page, staged_assembly
-
         source = self._for_objects
         try:
             listing = self._compiled("-S", "-g1").decode(errors="replace")

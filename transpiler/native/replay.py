@@ -1,7 +1,5 @@
 """Records a call, so that C can make the next one like it without Python's help. See runtime_c/replay.c."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Finding the C compiler, and building a shared library with it."""
 
-from __future__ import annotations
-
 import functools
 import json
 import os
@@ -11,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+lazy from subprocess import DEVNULL, PIPE, STDOUT, run
 
 from ..emit import runtime
 from ..errors import HalideError
@@ -49,8 +48,6 @@ class Compiler(NamedTuple):
 
     def _run(self, work: Path, *args: str | Path) -> tuple[bool, str]:
         """Whether it succeeded, and what it printed."""
-        from subprocess import DEVNULL, PIPE, STDOUT, run
-
         try:
             done = run([*self.command, *args], cwd=work, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT)
         except OSError as error:

@@ -1,7 +1,5 @@
 """A trace as moving pictures: a grid for each input and each Func that is stored."""
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Iterator, Sequence

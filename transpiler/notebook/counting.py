@@ -1,7 +1,5 @@
 """How often each stage runs, found by walking the loops in Python. Long loops are sampled."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass
 

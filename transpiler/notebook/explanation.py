@@ -1,7 +1,5 @@
 """What the compiler makes of each stage."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

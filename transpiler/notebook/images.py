@@ -1,7 +1,5 @@
 """A Buffer as a picture."""
 
-from __future__ import annotations
-
 import io
 
 import numpy as np

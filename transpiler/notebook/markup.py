@@ -1,12 +1,14 @@
 """The parts that views are made of. Whatever is not `Html` is text, and is escaped."""
 
-from __future__ import annotations
-
 import base64
 import html
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+lazy from pygments import highlight
+lazy from pygments.formatters import HtmlFormatter
+lazy from pygments.lexers import get_lexer_by_name
 
 _STYLE = re.sub(r"\s+", " ", re.sub(r"/\*.*?\*/", "", Path(__file__).with_suffix(".css").read_text("utf-8")))
 _MOST_HIGHLIGHTED = 300_000
@@ -40,10 +42,6 @@ def view(*children: object) -> Html:
 
 
 def highlighted(text: str, language: str) -> Html:
-    from pygments import highlight
-    from pygments.formatters import HtmlFormatter
-    from pygments.lexers import get_lexer_by_name
-
     if len(text) > _MOST_HIGHLIGHTED:
         return element("pre", text)
     plain = text.encode(errors="backslashreplace").decode()

@@ -1,11 +1,8 @@
 """A Func or a Pipeline as its definitions, the graph of its stages, and its loops."""
 
-from __future__ import annotations
-
 import warnings
 from collections import defaultdict
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 from .. import compiler
 from ..errors import HalideError
@@ -14,9 +11,7 @@ from ..lower.inline import realization_order
 from ..program.function import Function
 from ..program.wrappers import Source, callee
 from .markup import Html, element, highlighted, view
-
-if TYPE_CHECKING:
-    from ..lang.showing import Showing
+lazy from ..lang.showing import Showing
 
 _MOST_OPEN, _MOST_SHOWN = 24, 400  # Funcs
 _LONGEST_NAME = 24

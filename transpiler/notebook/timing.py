@@ -1,7 +1,5 @@
 """Times, as a table with a bar in each row."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -140,7 +138,9 @@ def _agree(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
             return bool(np.array_equal(a, b))
         return bool(np.allclose(a, b, 1e-4, 1e-5 * np.abs(b[np.isfinite(b)]).max(initial=0), equal_nan=True))
 
-    return len(ours) == len(theirs) and all(map(close, map(np.asarray, ours), map(np.asarray, theirs)))
+    return len(ours) == len(theirs) and all(
+        map(close, map(np.asarray, ours), map(np.asarray, theirs), strict=True)
+    )
 
 
 def _realize(candidate: Compiling, result: Any) -> None:

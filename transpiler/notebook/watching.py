@@ -1,7 +1,5 @@
 """Runs a copy of a pipeline, and hears what it prints about its Funcs."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """float16 and bfloat16, held as 16 bits and computed in float32."""
 
-from __future__ import annotations
-
 from ..ir import build
 from ..ir.node import Node
 from ..ir.term import Term, where

@@ -1,7 +1,5 @@
 """Integer operations that C lacks. No formula needs a type wider than its operands', unless it says so."""
 
-from __future__ import annotations
-
 from ..ir import op
 from ..ir.term import Term, where
 from ..ir.types import U64

@@ -1,7 +1,5 @@
 """Random numbers as a hash of where they are drawn."""
 
-from __future__ import annotations
-
 from ..ir import build
 from ..ir.node import Node
 from ..ir.term import Term

@@ -1,7 +1,5 @@
 """Rounding a float to a whole number, for targets that have neither an instruction nor a library for it."""
 
-from __future__ import annotations
-
 from ..ir import op
 from ..ir.term import Term, where
 from .definition import expansion

@@ -1,7 +1,5 @@
 """The rules that a pure or update definition must follow."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable
 

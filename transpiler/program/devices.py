@@ -1,7 +1,5 @@
 """Which GPU API a pipeline's schedule and its target agree on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from ..errors import HalideError, Location

@@ -1,7 +1,5 @@
 """The directives that rearrange one stage's loops, and the checks that they keep its meaning."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

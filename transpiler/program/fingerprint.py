@@ -1,7 +1,5 @@
 """A digest of all that decides a pipeline's code, taken without lowering it."""
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 import hashlib

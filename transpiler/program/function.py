@@ -1,7 +1,5 @@
 """A Func's definitions. A field with compare=False does not affect the compiled code."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace

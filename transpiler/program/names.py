@@ -1,7 +1,5 @@
 """Names for what the user left unnamed."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator

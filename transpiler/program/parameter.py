@@ -1,7 +1,5 @@
 """The arguments of a pipeline. A field with compare=False does not affect the compiled code."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A whole program: its outputs, and what it requires of its arguments."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from .function import Function, Requirement

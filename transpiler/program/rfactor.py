@@ -1,7 +1,5 @@
 """`rfactor`: splits an associative reduction into partial results and a merge of them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ..errors import HalideError

@@ -1,10 +1,7 @@
 """What a schedule says: how each stage's loops are arranged, and where each Func is computed and stored."""
 
-from __future__ import annotations
-
 import enum
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from ..errors import Location, user_location
 from ..ir.node import Node, Variable
@@ -12,9 +9,7 @@ from ..ir.stmt import GpuLevel, LoopKind, Partition
 from ..ir.types import I32
 from ..target import DeviceAPI
 from .parameter import BufferParameter
-
-if TYPE_CHECKING:
-    from .function import Function
+lazy from .function import Function
 
 OUTERMOST = Variable("__outermost", I32)
 AROUND_REDUCTION = Variable("__around_reduction", I32)  # the level just outside a stage's reduction loops

@@ -1,15 +1,11 @@
 """What an automatic schedule changed in a Func, so that the next one can take its place."""
 
-from __future__ import annotations
-
 from copy import copy
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .schedule import FunctionSchedule
-
-if TYPE_CHECKING:
-    from .function import Definition, Function
+lazy from .function import Definition, Function
 
 _LOGS = ("directives", "trace_tags")
 

@@ -4,8 +4,6 @@ Each partial result also records where it was found. The merge then takes only t
 would have kept.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ..analysis.associativity import Contest

@@ -1,7 +1,5 @@
 """`in_` and `clone_in`: Funcs that some consumers call in another's place."""
 
-from __future__ import annotations
-
 from copy import copy
 
 from ..errors import HalideError

@@ -1,9 +1,6 @@
 """Sorts the loads whose lanes lie at no fixed distances by how they can best be gathered."""
 
-from __future__ import annotations
-
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from ..analysis.intervals import Intervals
 from ..ir import build, index, op
@@ -14,9 +11,7 @@ from ..ir.traverse import Rewriter, find, postorder
 from ..ir.types import BOOL, I32, INDEX, U32
 from .neighbours import Neighbour, find_neighbours, word_for
 from .positions import Positions
-
-if TYPE_CHECKING:
-    from .narrow import Narrower
+lazy from .narrow import Narrower
 
 # Operands: a pointer, a scalar offset, and each lane's position in a short table there. Value is its length.
 TABLE_LOAD = "table_load"

@@ -1,7 +1,5 @@
 """The ways to run a loop body in lanes, and which of them costs least."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 from ..ir import op

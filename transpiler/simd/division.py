@@ -1,7 +1,5 @@
 """Division by a constant, as a multiplication and shifts."""
 
-from __future__ import annotations
-
 from ..ir import build
 from ..ir.node import Node
 from ..ir.term import Term

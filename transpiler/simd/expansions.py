@@ -1,7 +1,5 @@
 """Primitive operations in terms of others, for lanes that an instruction set does not cover."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ..ir import build, op

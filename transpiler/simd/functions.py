@@ -1,7 +1,5 @@
 """Math functions on whole registers, each written once as a C function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ..ir import build, index, op

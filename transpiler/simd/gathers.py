@@ -1,9 +1,5 @@
 """Loads at computed places: from a table in registers, plane by plane, or from a short span."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.stmt import Assign, Body, For, If, Let, Partition, base_pointer
@@ -14,9 +10,7 @@ from .addresses import GATHER, PLANE_LOAD, TABLE_LOAD, WORD_GATHER
 from .isa import Window
 from .lane_loops import LaneLoop
 from .report import scattered
-
-if TYPE_CHECKING:
-    from .select import Registers, Selector
+lazy from .select import Registers, Selector
 
 
 def _is_pixel(node: Node) -> bool:
@@ -121,7 +115,7 @@ class Gathers:
         with select.nested() as body:
             for node, variables in results.items():
                 chosen = select(build.select(is_wanted, node.args[0], select.bind(node.type, [*variables])))
-                body += map(select.assign, variables, chosen)
+                body += map(select.assign, variables, chosen, strict=False)
         select.statements.append(For(plane, ends[0], ends[1], body, guarded=True, partition=Partition.Never))
 
     def _gather(self, group: list[Node]) -> None:
@@ -163,7 +157,7 @@ class Gathers:
         tests += [build.le(first, index.minimum(*limits).called("last_start")) for first in firsts]
         with select.nested() as slow:
             for node, registers in zip(group, self._by_lane(group, lanes), strict=True):
-                slow += map(select.assign, results[node], registers)
+                slow += map(select.assign, results[node], registers, strict=False)
         select.statements.append(If(build.all_of(tests), fast, slow))
 
     def _crosses_rows(self, lanes: Node) -> bool:

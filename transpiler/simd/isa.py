@@ -1,21 +1,17 @@
 """What the vectoriser asks of an instruction set. An answer of None sends it to a more general way."""
 
-from __future__ import annotations
-
 import abc
 import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ..ir import op
 from ..ir.node import Node, make
 from ..ir.stmt import Body, Stmt, VectorAccess
 from ..ir.types import I32, DType, Number
-
-if TYPE_CHECKING:
-    from ..analysis.alignment import Alignments
-    from .select import Registers, Selector
+lazy from ..analysis.alignment import Alignments
+lazy from .select import Registers, Selector
 
 # Operations that exist only for lanes.
 INVERT_MASK = "invert_mask"
@@ -27,7 +23,7 @@ PAIR_SUM = "pair_sum"  # a * wa + b * wb from (a, wa, b, wb), in lanes twice as 
 WEIGHTED_SUM = "weighted_sum"  # start + a * wa + ... from (start, a, wa, ...), where start is twice as wide
 QUAD_SUM = "quad_sum"  # an int32 plus the dot product of the next four, uint8, with the last four, int8
 SIGNED_QUAD_SUM, UNSIGNED_QUAD_SUM = "signed_quad_sum", "unsigned_quad_sum"  # with all eight of one type
-QUAD_SUMS = (QUAD_SUM, SIGNED_QUAD_SUM, UNSIGNED_QUAD_SUM)
+QUAD_SUMS: tuple[str, ...] = (QUAD_SUM, SIGNED_QUAD_SUM, UNSIGNED_QUAD_SUM)
 # A total plus narrower values, or the products of two such, of which any may go to any lane.
 SUM_ACROSS = "sum_across"
 

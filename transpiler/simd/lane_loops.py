@@ -1,9 +1,6 @@
 """The last resort: C loops over the lanes, with small arrays to carry values in and out."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
@@ -12,9 +9,7 @@ from ..ir.traverse import Rewriter, substitution
 from ..ir.types import BOOL, INDEX, DType, pointer_to, stored_as
 from ..lower.naming import describe
 from .isa import Unvectorizable, Window
-
-if TYPE_CHECKING:
-    from .select import Registers, Selector
+lazy from .select import Registers, Selector
 
 _MOST_WRITTEN_OUT = 96
 _LOADS = (op.LOAD, op.VECTOR_LOAD)

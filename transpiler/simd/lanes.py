@@ -1,7 +1,5 @@
 """Which lanes of a logical vector lie in which slots of which registers, at each width."""
 
-from __future__ import annotations
-
 from ..ir import index, op
 from ..ir.node import Node, Variable
 from ..ir.traverse import postorder, substitute

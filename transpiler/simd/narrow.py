@@ -4,8 +4,6 @@ Sums and products may wrap, since only their low bits are asked for. Whatever ne
 division or a comparison, gets lanes that hold its operands.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 
 from ..ir import build, index, op

@@ -1,7 +1,5 @@
 """Finds gathered loads that lie side by side in every lane, as in interpolation, so one word can serve."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Coordinates that vary across lanes, as int32 arithmetic."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ..ir import build, index, op

@@ -1,18 +1,13 @@
 """Instructions that multiply adjacent slots and add the products, and getting their operands side by side."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING
 
 from ..ir import build, index, op
 from ..ir.node import Node
 from ..ir.types import I8, I32, U8, DType, Number
 from .isa import PAIR_SUM, QUAD_SUM, SIGNED_QUAD_SUM, UNSIGNED_QUAD_SUM, InstructionSet, Split
-
-if TYPE_CHECKING:
-    from .select import Registers, Selector
+lazy from .select import Registers, Selector
 
 
 def pair_sum(select: Selector, node: Node) -> Registers:

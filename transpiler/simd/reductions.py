@@ -1,7 +1,5 @@
 """A vectorised reduction into a few elements. Each lane keeps a partial result, to be combined at the end."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from itertools import permutations
 

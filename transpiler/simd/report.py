@@ -1,7 +1,5 @@
 """What became of each vectorised loop, for `explain` and for comments in the C."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from dataclasses import dataclass, field

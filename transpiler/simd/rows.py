@@ -1,7 +1,5 @@
 """Covers a vectorised loop's range: whole vectors over its interior, and scalar code for what is left."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from ..ir import build, index, op

@@ -1,7 +1,5 @@
 """Finding the zips and unzips that gather a register's bytes from other registers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from ..ir.node import Node

@@ -1,7 +1,5 @@
 """A loop body, run for all lanes at once."""
 
-from __future__ import annotations
-
 from ..ir import index, op
 from ..ir.node import Node, Variable
 from ..ir.stmt import (
@@ -125,9 +123,9 @@ class VectorBody:
         # Each register is computed from the old values of them all.
         if any(not value.free.isdisjoint(targets[:i]) for i, value in enumerate(values)):
             fresh = [Variable(f"{name}_next", value.type) for value in values]
-            body += map(Let, fresh, values)
+            body += map(Let, fresh, values, strict=False)
             values = [*fresh]
-        return [*body, *map(select.assign, targets, values)]
+        return [*body, *map(select.assign, targets, values, strict=False)]
 
     def _stores(self, run: list[Store]) -> Body:
         body = self._begin([node for store in run for node in (store.offset, store.value)])

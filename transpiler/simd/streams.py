@@ -1,7 +1,5 @@
 """Prefetching ahead of vector loops, for calls whose buffers do not fit in the last cache."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 

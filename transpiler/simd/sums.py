@@ -1,12 +1,9 @@
 """Flattens a sum of products, and rebuilds it with the fewest and narrowest operations."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from ..ir import build, index, op
 from ..ir.node import Node, make
@@ -14,9 +11,7 @@ from ..ir.ranges import wraps
 from ..ir.types import I32, U8, DType, Number, narrowest_integer
 from .isa import PAIR_SUM, WEIGHTED_SUM
 from .products import quad_kind
-
-if TYPE_CHECKING:
-    from .narrow import Narrower
+lazy from .narrow import Narrower
 
 
 @dataclass(eq=False)

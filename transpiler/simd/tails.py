@@ -1,7 +1,5 @@
 """A vector body that does only its first few lanes, for an instruction set with predicated stores."""
 
-from __future__ import annotations
-
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.stmt import Body, Evaluate, For, Store, VectorStore, base_pointer, expressions_in, rewrite, walk

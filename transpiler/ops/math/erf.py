@@ -1,7 +1,5 @@
 """The error function: a polynomial below 1, and 1 - exp(a polynomial) from there."""
 
-from __future__ import annotations
-
 from ...ir.term import Term, where
 from ..definition import Arithmetic, MathFunction
 from . import coefficients

@@ -1,7 +1,5 @@
 """exp, as 2**n * exp(r) with x = n * ln(2) + r."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

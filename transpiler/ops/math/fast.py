@@ -1,7 +1,5 @@
 """The fast_* functions: float32 only, with no slow path and no care for special values."""
 
-from __future__ import annotations
-
 from ...ir import op
 from ...ir.term import Term, where
 from ...ir.types import F32

@@ -1,7 +1,5 @@
 """What the formulas share: the layout of floats, polynomials, and arithmetic beyond one float's precision."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """sinh, cosh, tanh and their inverses."""
 
-from __future__ import annotations
-
 import math
 
 from ...ir import op

@@ -1,7 +1,5 @@
 """log, as e * ln(2) + log(1 + f) with x = 2**e * (1 + f) and 1 + f between sqrt(1/2) and sqrt(2)."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

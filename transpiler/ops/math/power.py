@@ -4,8 +4,6 @@ The exponential magnifies the logarithm's error by up to the largest exponent, s
 as the sum of two floats.
 """
 
-from __future__ import annotations
-
 import math
 from fractions import Fraction
 

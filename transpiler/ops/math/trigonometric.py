@@ -1,7 +1,5 @@
 """sin, cos and tan. Each takes a multiple of pi or pi / 2 from its argument and works on the remainder r."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 

@@ -1,10 +1,7 @@
 """Hexagon's vector extension, for integers of 8, 16 and 32 bits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import TYPE_CHECKING
 
 from ...ir import build, op
 from ...ir.node import Node
@@ -13,10 +10,8 @@ from ...ir.types import I16, I32, U8, DType, Number
 from ..isa import ROUNDING_SHR, InstructionSet, Narrowing, Permute, Pick, Split, Weighted, Window
 from . import alignment, memory, products, registers, resize, table
 from .registers import call, letters, packed
-
-if TYPE_CHECKING:
-    from ...analysis.alignment import Alignments
-    from ..select import Registers, Selector
+lazy from ...analysis.alignment import Alignments
+lazy from ..select import Registers, Selector
 
 
 class Hvx(InstructionSet):

@@ -3,8 +3,6 @@
 A load of less than a vector reads the aligned blocks that hold its bytes, as an unaligned one does.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ...ir import build, index, op

@@ -4,8 +4,6 @@ At each stage, a byte whose control has that stage's bit is replaced by the one 
 from the nearest stage to the furthest, and `vdelta` back.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 Places = Sequence[int | None]  # for each byte of the result, the one that it comes from

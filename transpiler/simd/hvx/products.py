@@ -1,8 +1,6 @@
 """Sums of widening products on HVX: as few multiplies as will do, each adding to the one before."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ...ir import build
 from ...ir.node import Node
@@ -12,9 +10,7 @@ from ..products import loaded_together
 from ..shuffles import is_run
 from ..sums import are_neighbours, uncast
 from .registers import call, halves, letters, packed, paired, size_letter
-
-if TYPE_CHECKING:
-    from ..select import Registers, Selector
+lazy from ..select import Registers, Selector
 
 
 class _Step(NamedTuple):
@@ -98,7 +94,7 @@ def _dealt(select: Selector, start: Node, terms: list[Weighted]) -> tuple[Regist
         else:
             rest.append(term)
     registers = select(start)
-    totals = None if start.equals(0) else [*map(paired, registers[::2], registers[1::2])]
+    totals = None if start.equals(0) else [*map(paired, registers[::2], registers[1::2], strict=False)]
     for result, verb, operands, args in steps:
         if totals is None:
             totals = [call(f"W{result}_{verb}_{operands}", *each) for each in args]

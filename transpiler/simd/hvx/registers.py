@@ -1,7 +1,5 @@
 """How HVX's intrinsics are spelled: by the types of their results and operands."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ...ir import build, op

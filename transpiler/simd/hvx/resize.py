@@ -1,7 +1,5 @@
 """Widening and narrowing lanes on HVX, whose arithmetic deals them to even and odd vectors."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

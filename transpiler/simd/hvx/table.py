@@ -1,7 +1,5 @@
 """The lane-wise operations of HVX, from v62 on."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -1,10 +1,7 @@
 """NEON, on AArch64 and ARMv7."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import TYPE_CHECKING
 
 from ...ir import build
 from ...ir.node import Node
@@ -14,9 +11,7 @@ from ..isa import InstructionSet, Narrowing, Permute, Pick, Split, Weighted, Win
 from . import registers, resize, table
 from .memory import Shuffler
 from .registers import as_lanes, call, halves, lanes_of, named, quad, suffix
-
-if TYPE_CHECKING:
-    from ..select import Registers, Selector
+lazy from ..select import Registers, Selector
 
 
 class Neon(InstructionSet):

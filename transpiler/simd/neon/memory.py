@@ -1,7 +1,5 @@
 """Loads, stores and look-ups on NEON. None touches memory outside its window."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """How NEON's intrinsics and register types are spelled. A register is retyped wherever it is used."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
 

@@ -1,10 +1,7 @@
 """Widening and narrowing lanes on NEON, and the arithmetic that does either as it goes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from ...ir import build
 from ...ir.node import Node
@@ -26,9 +23,7 @@ from .registers import (
     resized,
     suffix,
 )
-
-if TYPE_CHECKING:
-    from ..select import Registers, Selector
+lazy from ..select import Registers, Selector
 
 
 def widen(value: Node, source: DType, result: DType, bits: int) -> list[Node]:

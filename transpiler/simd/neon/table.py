@@ -1,7 +1,5 @@
 """The lane-wise operations of NEON."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """SSE4.1, AVX2 and AVX-512."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Picking lanes by computed positions on x86. Its gather instructions are the last choice."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial, reduce
 

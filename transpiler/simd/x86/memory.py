@@ -1,7 +1,5 @@
 """Loads and stores of lanes that lie at constant distances. None touches memory outside its window."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ...ir import build, index, op

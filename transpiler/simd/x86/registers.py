@@ -1,7 +1,5 @@
 """How x86 intrinsics and their register types are spelled."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Widening and narrowing lanes on x86."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ...ir import build

@@ -1,7 +1,5 @@
 """Gathers the bytes that a register needs from other registers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 

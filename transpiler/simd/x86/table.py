@@ -1,7 +1,5 @@
 """The lane-wise operations of SSE4.1, AVX2 and AVX-512."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 
