@@ -4,17 +4,17 @@ Each builder takes the language module as `hl`, so one source runs on `transpile
 """
 
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
-type Language = ModuleType
+Language: TypeAlias = ModuleType
 
 # These come from whichever module `hl` is, so the names document rather than check.
-type Expr = Any
-type Func = Any
-type Target = Any
+Expr: TypeAlias = Any
+Func: TypeAlias = Any
+Target: TypeAlias = Any
 
 # The output, and the ImageParams and Params in calling order.
-type Built = tuple[Func, list[Any]]
+Built: TypeAlias = tuple[Func, list[Any]]
 
 
 def declare_interleaved(buffer: Any, channels: int) -> None:

@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from samples.common import Built, Language, Target
 
-type Array = NDArray[Any]
-type Shape = tuple[int, ...]
-type Inputs = list[Array | float]
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+Inputs: TypeAlias = list[Array | float]
 
 ALIGNMENT = 128
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import transpiler as hl
+from tests.oracle import with_halide
 
 PAGE = (Path(__file__).parents[1] / "docs" / "compatibility.md").read_text()
 # Their attributes are set on each instance, where dir() of the class does not show them.
@@ -20,11 +21,6 @@ EXAMPLES = {
     "AutoschedulerParams": (),
 }
 DECLARATIONS = {"InputBuffer", "InputScalar", "OutputBuffer", "OutputScalar"}
-
-
-@pytest.fixture(scope="module")
-def halide():
-    return pytest.importorskip("halide")
 
 
 def rows(heading):
@@ -47,19 +43,30 @@ def public(thing):
     return {name for name in names if re.fullmatch(r"[^_].*|_\d?", name)}
 
 
+def interface(halide):
+    """Its public names, each with those of its members."""
+    found = {owner: set() for owner in public(halide)}
+    for owner, members in found.items():
+        if inspect.isclass(value := getattr(halide, owner)) or inspect.ismodule(value):
+            members.update(name for name in public(value) if not is_imported(value, name))
+    return found
+
+
+@pytest.fixture(scope="module")
+def halide():
+    return with_halide(interface)
+
+
 def absent(halide):
-    names = public(halide) - public(hl)
-    for owner in public(halide) & public(hl) - DECLARATIONS:
-        theirs, ours = getattr(halide, owner), getattr(hl, owner)
-        if inspect.isclass(theirs) or inspect.ismodule(theirs):
-            ours = ours(*EXAMPLES[owner]) if owner in EXAMPLES else ours
-            # A module's own imports are not part of its interface.
-            own = {name for name in public(theirs) if not is_imported(theirs, name)}
-            names |= {f"{owner}.{name}" for name in own - public(ours)}
+    names = halide.keys() - public(hl)
+    for owner in halide.keys() & public(hl) - DECLARATIONS:
+        ours = getattr(hl, owner)(*EXAMPLES[owner]) if owner in EXAMPLES else getattr(hl, owner)
+        names |= {f"{owner}.{name}" for name in halide[owner] - public(ours)}
     return names
 
 
 def is_imported(owner, name):
+    """A module's own imports are not part of its interface."""
     if not inspect.ismodule(owner):
         return False
     value = getattr(owner, name)
@@ -80,11 +87,9 @@ def test_each_absent_name_has_one_reason():
 
 
 def test_additions(halide):
-    def has(module, name):
-        owner, _, last = name.rpartition(".")
-        return last in public(getattr(module, owner) if owner else module)
-
     added = listed("Added names")
-    assert [name for name in added if has(halide, name) or not has(hl, name)] == []
-    ours = {name for name in public(hl) - public(halide) if not inspect.ismodule(getattr(hl, name))}
+    for owner, _, name in (name.rpartition(".") for name in added):
+        assert name not in (halide[owner] if owner else halide)
+        assert name in public(getattr(hl, owner) if owner else hl)
+    ours = {name for name in public(hl) - halide.keys() if not inspect.ismodule(getattr(hl, name))}
     assert sorted(ours - set(added)) == []

@@ -1,4 +1,5 @@
 import base64
+import importlib
 import io
 import os
 import zlib
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.oracle import with_halide
 from transpiler import imageio
 from transpiler.errors import HalideError
 from transpiler.imageio import imread, imwrite
@@ -46,21 +48,22 @@ def test_round_trip(tmp_path, kind, dtype, channels):
     assert back.flags.c_contiguous and back.flags.writeable
 
 
+def their_imageio(halide, name, argument):
+    return np.array(getattr(importlib.import_module("halide.imageio"), name)(argument))
+
+
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA"])
 def test_reads_as_halide_does(tmp_path, mode):
-    theirs = pytest.importorskip("halide.imageio")
     path = str(tmp_path / "a.png")
     Image.fromarray(noise("uint8", 4).transpose(1, 2, 0)[..., :3]).convert(mode).save(path)
-    assert imread(path).dtype == theirs.imread(path).dtype
-    assert np.array_equal(imread(path), theirs.imread(path))
+    np.testing.assert_array_equal(imread(path), with_halide(their_imageio, "imread", path), strict=True)
 
 
 @pytest.mark.parametrize("shape", [(4, 5, 3), (3, 4, 5), (3, 3, 3), (5, 5, 1), (5, 5), (3, 5, 4)])
 def test_layout_helpers_match_halide(shape):
-    theirs = pytest.importorskip("halide.imageio")
     image = np.arange(np.prod(shape), dtype=np.uint8).reshape(shape)
     for name in ("is_interleaved", "copy_to_planar", "copy_to_interleaved"):
-        assert np.array_equal(getattr(imageio, name)(image), getattr(theirs, name)(image))
+        assert np.array_equal(getattr(imageio, name)(image), with_halide(their_imageio, name, image))
 
 
 def test_16_bit_colour_agrees_with_other_codecs(tmp_path):

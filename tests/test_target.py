@@ -4,6 +4,7 @@ import pickle
 import pytest
 
 import transpiler
+from tests.oracle import with_halide
 from transpiler import target as hl
 from transpiler.errors import HalideError
 from transpiler.lang import types
@@ -18,60 +19,70 @@ BASES = ["x86-64-linux", "arm-64-android", "wasm-32-wasmrt", "riscv-64-noos", "h
 BASES += ["powerpc-64-linux", "arm-64-ios-vector_bits_256", "riscv-32-fuchsia-vector_bits_512"]
 
 
-@pytest.fixture(scope="module")
-def halide():
-    return pytest.importorskip("halide")
+def numbers(module):
+    enums = ("TargetArch", "TargetOS", "TargetFeature", "TargetProcessorTune", "DeviceAPI")
+    return {name: {k: int(v) for k, v in getattr(module, name).__members__.items()} for name in enums}
 
 
-def test_names_and_numbers_match_halide(halide):
-    for name in ("TargetArch", "TargetOS", "TargetFeature", "TargetProcessorTune", "DeviceAPI"):
-        for member, value in getattr(halide, name).__members__.items():
-            assert int(getattr(getattr(hl, name), member)) == int(value)
-    assert {name for name in dir(halide.Target) if name[0] != "_"} <= set(dir(Target))
+def method_names(module):
+    return {name for name in dir(module.Target) if name[0] != "_"}
+
+
+def test_names_and_numbers_match_halide():
+    for name, members in with_halide(numbers).items():
+        assert {member: int(getattr(getattr(hl, name), member)) for member in members} == members
+    assert with_halide(method_names) <= method_names(transpiler)
+
+
+def answers(module, text, devices):
+    """None if the target is refused."""
+    try:
+        target = module.Target(text)
+    except module.HalideError:
+        return None
+    queries = ("has_gpu_feature", "has_large_buffers", "maximum_buffer_size", "supported", "__str__")
+    found = {query: getattr(target, query)() for query in queries}
+    for kind, bits in TYPES:
+        dtype = getattr(module, kind)(bits)
+        found[kind, bits] = target.natural_vector_size(dtype), target.supports_type(dtype)
+        for name in devices:
+            device = getattr(module.DeviceAPI, name)
+            found[kind, bits, name] = target.supports_device_api(device), target.supports_type(dtype, device)
+    return found
 
 
 @pytest.mark.parametrize("base", BASES)
-def test_every_feature_behaves_as_in_halide(halide, base):
+def test_every_feature_behaves_as_in_halide(base):
+    devices = [*with_halide(numbers)["DeviceAPI"]]
     for feature in FEATURES.keys() - {"hvx_64"}:
         text = f"{base}-{feature}"
         assert Target.validate_target_string(text)
-        try:
-            theirs = halide.Target(text)
-        except halide.HalideError:
+        if theirs := with_halide(answers, text, devices):
+            assert answers(transpiler, text, devices) == theirs, text
+        else:
             with pytest.raises(HalideError, match=feature):
                 Target(text)
-            continue
-        ours = Target(text)
-        assert str(ours) == str(theirs)
-        for query in ("has_gpu_feature", "has_large_buffers", "maximum_buffer_size", "supported"):
-            assert getattr(ours, query)() == getattr(theirs, query)(), (text, query)
-        for kind, bits in TYPES:
-            mine, other = getattr(types, kind)(bits), getattr(halide, kind)(bits)
-            assert ours.natural_vector_size(mine) == theirs.natural_vector_size(other), (text, mine)
-            assert ours.supports_type(mine) == theirs.supports_type(other), (text, mine)
-            for name, device in halide.DeviceAPI.__members__.items():
-                assert ours.supports_device_api(DeviceAPI[name]) == theirs.supports_device_api(device)
-                assert ours.supports_type(mine, DeviceAPI[name]) == theirs.supports_type(other, device)
 
 
-def test_print_order_matches_halide(halide):
-    names = [name for name in halide.TargetFeature.__members__ if name != "FeatureEnd"]
-    for tune in halide.TargetProcessorTune.__members__:
-        ours, theirs = (
-            m.Target(
-                m.TargetOS.OSX,
-                m.TargetArch.RISCV,
-                64,
-                getattr(m.TargetProcessorTune, tune),
-                [getattr(m.TargetFeature, name) for name in names],
-            )
-            for m in (hl, halide)
-        )
-        assert str(ours) == str(theirs)
+def printed(m, tune, names):
+    features = [getattr(m.TargetFeature, name) for name in names]
+    tuning = getattr(m.TargetProcessorTune, tune)
+    return str(m.Target(m.TargetOS.OSX, m.TargetArch.RISCV, 64, tuning, features))
 
 
-def test_host_agrees_with_halide(halide):
-    ours, theirs = hl.get_host_target(), Target(str(halide.get_host_target()))
+def test_print_order_matches_halide():
+    enums = with_halide(numbers)
+    names = [name for name in enums["TargetFeature"] if name != "FeatureEnd"]
+    for tune in enums["TargetProcessorTune"]:
+        assert printed(hl, tune, names) == with_halide(printed, tune, names)
+
+
+def host(module):
+    return str(module.get_host_target())
+
+
+def test_host_agrees_with_halide():
+    ours, theirs = hl.get_host_target(), Target(with_halide(host))
     assert (ours.arch, ours.bits, ours.os) == (theirs.arch, theirs.bits, theirs.os)
     for feature in (F.SSE41, F.AVX, F.AVX2, F.FMA, F.F16C, F.AVX512, F.AVX512_Skylake):
         assert ours.has_feature(feature) == theirs.has_feature(feature)

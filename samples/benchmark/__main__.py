@@ -5,7 +5,6 @@ A ratio is Halide's time over transpiler's: above 1, transpiler is faster.
 
 import argparse
 import contextlib
-import importlib.util
 import itertools
 import json
 import sys
@@ -16,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from samples.benchmark import chart, report
-from samples.benchmark.config import HALIDE, TARGETS, Config, all_threads
+from samples.benchmark.config import TARGETS, Config, all_threads
 from samples.benchmark.latency import Prober
 from samples.benchmark.throughput import Bench, Row
 from samples.registry import SAMPLES, SIZES
@@ -57,8 +56,6 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     for flag, path in (("--json", options.json), ("--chart", options.chart)):
         if path and not path.parent.is_dir():
             parser.error(f"there is no folder {path.parent} for {flag}")
-    if importlib.util.find_spec(HALIDE) is None:
-        parser.error("Halide is not installed; run: pip install '.[bench]'")
     options.names = list(dict.fromkeys(options.names or SAMPLES))
     return options
 

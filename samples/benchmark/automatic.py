@@ -9,10 +9,10 @@ from statistics import geometric_mean
 from samples.benchmark.config import HALIDE, OURS, Config, all_threads
 from samples.benchmark.contenders import Compiler
 from samples.benchmark.throughput import ROUNDS, timed
-from samples.benchmark.worker import Worker, WorkerError
 from samples.late import LATE, PIPELINES
 from samples.registry import SAMPLES, SIZES
 from samples.sample import Array
+from samples.worker import Worker, WorkerError
 
 PEERS = ("Adams2019", "Mullapudi2016")
 GROUPS = {
@@ -72,7 +72,7 @@ def main(argv: list[str] | None = None) -> int:
     kinds |= {} if options.no_halide else {peer: (HALIDE, peer) for peer in PEERS}
     environment = Config("host", all_threads()).environment()
     workers = [
-        Worker(name, partial(Compiler, module, "host", *rest), environment, 120 + options.tune)
+        Worker(name, partial(Compiler, module, "host", *rest), environment, 120 + options.tune, module)
         for name, (module, *rest) in kinds.items()
     ]
     print(f"{'microseconds':<18}" + "".join(f"{name:>14}" for name in (*kinds, "scheduling")))

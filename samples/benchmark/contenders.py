@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from samples import unscheduled
+from samples.aligned import ALIGNED
+from samples.benchmark.stopwatch import best_time
 from samples.late import PIPELINES
 from samples.registry import SAMPLES
 from samples.sample import Array, Sample, aligned_empty
-from transpiler.stopwatch import best_time
 
 # Below this, waking another thread costs more than it saves.
 SHARED_COPY_BYTES = 4 << 20
@@ -68,6 +69,18 @@ class Compiler(Contender):
 
     def scheduling_seconds(self) -> float:
         return self._scheduling_seconds
+
+
+class ObjectWriter:
+    """Its code checks nothing, where ours checks its arguments."""
+
+    def __init__(self, module: str) -> None:
+        self._hl = importlib.import_module(module)
+
+    def write(self, name: str, target: str, path: str) -> None:
+        chosen = self._hl.Target(f"{target}-no_runtime-no_asserts-no_bounds_query")
+        output, arguments = (SAMPLES | ALIGNED)[name].build(self._hl, chosen)
+        output.compile_to_object(path, arguments, "peer", chosen)
 
 
 class OpenCV(Contender):

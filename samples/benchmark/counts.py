@@ -1,12 +1,12 @@
 """Counts the instructions (AArch64) and packets (HVX) that our code and Halide's execute under QEMU."""
 
 import argparse
-import importlib
 import itertools
-import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -14,8 +14,11 @@ import numpy as np
 
 import transpiler
 from samples.aligned import ALIGNED
+from samples.benchmark.config import HALIDE
+from samples.benchmark.contenders import ObjectWriter
 from samples.registry import SAMPLES
 from samples.sample import Array, Sample
+from samples.worker import Worker, WorkerError
 from transpiler.emit import runtime
 from transpiler.lang.params import declared_parameter
 from transpiler.native import process
@@ -62,14 +65,6 @@ GROUPS = {
 _PIPELINES = {name: sample for group in GROUPS.values() for name, sample in group.items()}
 
 
-def _write_halide_object(name: str, target: str, path: str) -> None:
-    """Halide's code checks nothing, where ours checks its arguments."""
-    halide = importlib.import_module("halide")
-    chosen = halide.Target(f"{target}-no_runtime-no_asserts-no_bounds_query")
-    output, arguments = _PIPELINES[name].build(halide, chosen)
-    output.compile_to_object(path, arguments, "peer", chosen)
-
-
 def _halide(sample: Sample, target: str, arrays: list[Array]) -> int:
     """Its object is linked into the program that runs ours. It is compiled apart, since it may abort."""
     output, arguments = sample.build(transpiler, transpiler.Target(target))
@@ -78,9 +73,8 @@ def _halide(sample: Sample, target: str, arrays: list[Array]) -> int:
     emulator = Emulator(transpiler.Target(target))
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        call = f"_write_halide_object({sample.name!r}, {target!r}, {str(work / 'peer.o')!r})"
-        script = f"from samples.benchmark.counts import _write_halide_object; {call}"
-        subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, timeout=300)
+        with closing(Worker(HALIDE, partial(ObjectWriter, HALIDE), {}, 300)) as writer:
+            writer.call("write", sample.name, target, str(work / "peer.o"))
         listed = ", ".join(f"buffers + {i}" for i in range(len(arrays)))
         defines = (f"-DSHAPES={shapes}", f"-DARGUMENTS={listed}", f"-I{runtime.DIRECTORY}")
         emulator.build(work, *defines, Path(__file__).with_name("peer.c"), "peer.o")
@@ -100,7 +94,7 @@ def measure(sample: Sample, target: str) -> tuple[int, int] | str:
     ours = last_count.value
     try:
         theirs = _halide(sample, target, [*map(np.asarray, sample.inputs(*SIZE)), result])
-    except (subprocess.SubprocessError, transpiler.HalideError, ValueError) as error:
+    except (WorkerError, transpiler.HalideError, ValueError) as error:
         return f"{ours:>12}  Halide fails: {type(error).__name__}"
     return f"{ours:>12}  Halide's result is wrong" if sample.mismatch(result, expected) else (ours, theirs)
 

@@ -1,94 +1,20 @@
 """Times kernels and transfers apart, beside Halide with the same schedule and beside eager PyTorch."""
 
 import argparse
-import importlib
 import sys
 from collections.abc import Callable
 from functools import partial
 from statistics import geometric_mean
-from typing import Any
-
-import numpy as np
 
 from samples.benchmark.config import HALIDE, OURS, Config, all_threads
-from samples.benchmark.worker import Worker, WorkerError
+from samples.benchmark.gpu_contenders import Compiler, PyTorch
 from samples.on_gpu import GPU_SAMPLES
 from samples.registry import SIZES
-from samples.sample import Array
-from transpiler.stopwatch import best_time
+from samples.worker import Worker, WorkerError
 
 TORCH = "pytorch"
-ROUNDS, ROUND_SECONDS = 4, 0.05
+ROUNDS = 4
 PHASES = ("kernels", "upload", "download")
-
-
-class Contender:
-    """Each phase waits until the device has finished."""
-
-    _phases: dict[str, Callable[[], object]]
-
-    def time(self) -> dict[str, float]:
-        return {name: best_time(phase, ROUND_SECONDS) for name, phase in self._phases.items()}
-
-
-class Compiler(Contender):
-    def __init__(self, module: str, api: str) -> None:
-        self._hl = importlib.import_module(module)
-        self._target = self._hl.Target(f"host-{api}")
-
-    def prepare(self, name: str, width: int, height: int) -> Array:
-        hl, target, sample = self._hl, self._target, GPU_SAMPLES[name]
-        output, [image] = sample.build(hl, target)
-        source = hl.Buffer(sample.inputs(width, height)[0])
-        result = hl.Buffer(output.type(), sample.output_shape(width, height)[::-1])
-        image.set(source)
-        output.compile_jit(target)
-
-        def upload() -> None:
-            source.set_host_dirty()
-            source.copy_to_device(target)
-            source.device_sync()
-
-        def kernels() -> None:
-            output.realize(result)
-            result.device_sync()
-
-        def download() -> None:
-            result.set_device_dirty()
-            result.copy_to_host()
-
-        self._phases = {"upload": upload, "kernels": kernels, "download": download}
-        for phase in self._phases.values():
-            phase()
-        return np.array(result)
-
-
-class PyTorch(Contender):
-    """It has no OpenCL, so beside that it runs on the CPU. `copy` moves the bytes that a pipeline must."""
-
-    def __init__(self, api: str) -> None:
-        self._torch = importlib.import_module("torch")
-        self._device = "cuda" if api == "cuda" else "cpu"
-        self._operations = importlib.import_module("samples.benchmark.eager").OPERATIONS
-
-    def _finished(self, work: Callable[..., Any], *args: Any) -> None:
-        work(*args)
-        getattr(self._torch, self._device).synchronize()
-
-    def prepare(self, name: str, width: int, height: int) -> Array:
-        torch, operation = self._torch, self._operations[name]
-        image = torch.from_numpy(GPU_SAMPLES[name].inputs(width, height)[0])
-        result = operation(source := image.to(self._device, copy=True))
-        returned = result.to("cpu", copy=True)
-        ends = torch.ones(2, (source.nbytes + result.nbytes) // 2, dtype=torch.uint8, device=self._device)
-        work = {
-            "upload": (source.copy_, image),
-            "kernels": (operation, source),
-            "download": (returned.copy_, result),
-            "copy": (ends[0].copy_, ends[1]),
-        }
-        self._phases = {phase: partial(self._finished, *call) for phase, call in work.items()}
-        return np.asarray(returned)
 
 
 def _measure(name: str, size: str, workers: list[Worker]) -> dict[str, dict[str, float]]:

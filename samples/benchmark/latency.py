@@ -4,16 +4,14 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from samples.benchmark.config import HALIDE, OURS, TARGETS, Config
-from samples.benchmark.worker import TIMEOUT_SECONDS, WorkerError
+from samples.worker import CHECKOUT, TIMEOUT_SECONDS, WorkerError, python_for
 
 REPEATS = 3
-_CHECKOUT = Path(__file__).parents[2]
 # A bare interpreter, in which nothing that the module needs is loaded already.
 _TIME_IMPORT = "import numpy, time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
 
@@ -46,8 +44,8 @@ class Prober:
     def _python(self, module: str, *arguments: str) -> Any:
         try:
             done = subprocess.run(
-                [sys.executable, *arguments],
-                cwd=_CHECKOUT,
+                [python_for(module), *arguments],
+                cwd=CHECKOUT,
                 env=self._environment,
                 capture_output=True,
                 text=True,

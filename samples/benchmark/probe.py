@@ -62,7 +62,7 @@ def call_costs(hl: Language, target: Target) -> dict[str, float]:
     }
     for call in calls.values():
         call()
-    from transpiler.stopwatch import best_time  # Not sooner, since imports are timed.
+    from samples.benchmark.stopwatch import best_time  # Not sooner, since imports are timed.
 
     return {name: best_time(call, CALL_SECONDS) for name, call in calls.items()}
 

@@ -7,9 +7,9 @@ from functools import partial
 
 from samples.benchmark import contenders
 from samples.benchmark.config import HALIDE, OURS, TARGETS, Config
-from samples.benchmark.worker import Worker, WorkerError
 from samples.registry import SIZES
 from samples.sample import Sample
+from samples.worker import Worker, WorkerError
 
 COPY, OPENCV = "copy", "opencv"
 ROUNDS = 6

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import transpiler as hl
+from tests.oracle import with_halide
 
 from .support import func, realized, weighted_sum, x
 
@@ -51,11 +52,14 @@ def tuple_with_an_adjoint(lib):
     return [(lib.propagate_adjoints(out, adjoint, [(0, 4)])[b], [4])]
 
 
-@pytest.mark.parametrize("program", [stages, kinks, convolution, tuple_with_an_adjoint])
-def test_agrees_with_halide(program):
-    halide = pytest.importorskip("halide")
-    for (ours, sizes), (theirs, _) in zip(program(hl), program(halide), strict=True):
-        np.testing.assert_allclose(ours.realize(sizes), theirs.realize(sizes), rtol=1e-4, atol=1e-5)
+def results(lib, name):
+    return [np.array(derivative.realize(sizes)) for derivative, sizes in globals()[name](lib)]
+
+
+@pytest.mark.parametrize("name", ["stages", "kinks", "convolution", "tuple_with_an_adjoint"])
+def test_agrees_with_halide(name):
+    for ours, theirs in zip(results(hl, name), with_halide(results, name), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 
 
 def test_the_adjoint_counts_only_within_its_bounds():

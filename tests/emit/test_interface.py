@@ -1,20 +1,18 @@
 """The C interface, as a caller in C sees it."""
 
-import importlib.util
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import transpiler as hl
+from tests.oracle import halide_headers
 from tests.support import CLANG, COMPILERS, GCC, PLAIN, SSE41, STRICT, command
 from transpiler.emit import runtime
 from transpiler.ir.stmt import ErrorCode
 
 from .driving import SANITIZE, write_c
 
-HALIDE_HEADERS = Path(importlib.util.find_spec("halide").origin).with_name("include")
 CALLER = """
 #include <assert.h>
 #include <stdlib.h>
@@ -177,7 +175,7 @@ def test_the_header_beside_halides(tmp_path, headers, language):
     }
     """
     (tmp_path / "main.txt").write_text(includes + body)
-    found = ("-isystem", HALIDE_HEADERS) * ("Halide" in headers)
+    found = ("-isystem", halide_headers()) * ("Halide" in headers)
     sources = (f"-x{language}", "main.txt", "-xc", "pairs.c")
     command(CLANG, "-Wall", "-Wextra", "-Werror", *found, *sources, "-o", "main", cwd=tmp_path)
     command(tmp_path / "main")
@@ -198,7 +196,7 @@ def test_layouts_and_numbers_are_halides(tmp_path):
     facts += [f"offsetof(struct {name}, {field})" for name in fields for field in fields[name].split()]
     prints = "".join(f'printf("{fact} %d\\n", (int){fact});\n' for fact in facts)
     outputs = []
-    for header in (runtime.DIRECTORY / "abi.h", HALIDE_HEADERS / "HalideRuntime.h"):
+    for header in (runtime.DIRECTORY / "abi.h", halide_headers() / "HalideRuntime.h"):
         includes = f'#include <stddef.h>\n#include <stdint.h>\n#include <stdio.h>\n#include "{header}"\n'
         (tmp_path / "facts.c").write_text(f"{includes}int main(void) {{ {prints} }}")
         command(GCC, "facts.c", "-o", "facts", cwd=tmp_path)

@@ -13,6 +13,9 @@ import traceback
 from pathlib import Path
 from typing import NamedTuple
 
+from samples.worker import WorkerError
+from tests.oracle import Oracle
+
 from . import harness, render, sanitize
 from .schedules import root_schedule, with_automatic_schedule
 
@@ -102,6 +105,10 @@ def run_job(job, workspace):
     return None
 
 
+def _run_on_halide(halide, job):
+    return run_job(job, None)
+
+
 def _serve(connection, workspace, log):
     os.setsid()  # so that the compilers it starts can be stopped with it
     for stream in (1, 2):
@@ -126,6 +133,7 @@ class Worker:
         self.log = Path(log)
         self.process = self.connection = None
         self.jobs = 0
+        self.oracle = Oracle(TIMEOUT)
 
     def start(self):
         context = multiprocessing.get_context("spawn")
@@ -136,6 +144,7 @@ class Worker:
         self.jobs = 0
 
     def close(self):
+        self.oracle.close()
         if self.process:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
@@ -146,6 +155,11 @@ class Worker:
 
     def run(self, job):
         """The job's Failure, or None."""
+        if job.module == "halide":
+            try:
+                return self.oracle(_run_on_halide, job)
+            except WorkerError as error:
+                return Failure("crash", str(error))
         if self.jobs >= self.JOBS_PER_PROCESS:
             self.close()
         if not self.process:

@@ -1,7 +1,6 @@
 """A quick, fixed slice of what `python -m tests.fuzz` runs."""
 
 import contextlib
-import importlib.util
 import itertools
 
 import pytest
@@ -42,8 +41,6 @@ def worker(tmp_path_factory):
 
 @pytest.mark.parametrize(("runner", "seed"), [(r, seed) for r, seeds in SEEDS.items() for seed in seeds])
 def test_random_pipeline(worker, runner, seed):
-    if runner == "halide" and not importlib.util.find_spec("halide"):
-        pytest.skip("Halide is not installed")
     job = job_for(runner, *generate(seed))
     if failure := worker.run(job):
         command = f"python -m tests.fuzz --runner {runner} --seed {seed} --count 1"

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import transpiler as hl
+from tests.oracle import with_halide
 
 x, y = hl.vars("x y")
 PIXELS = np.arange(12, dtype=np.uint8).reshape(3, 4)
@@ -57,15 +58,16 @@ def context():
         yield active
 
 
+def brightened(module, cls=None):
+    with module.GeneratorContext(module.get_jit_target_from_environment()):
+        settings = {"offset": 7, "scale": 0.5, "image.type": module.UInt(8)}
+        call = (cls or define(module))(generator_params=settings).compile_to_callable()
+    call(PIXELS, 3, 0x3F, *(results := outputs()))
+    return results
+
+
 def test_it_builds_what_halide_builds():
-    halide = pytest.importorskip("halide")
-    found = []
-    for module, cls in ((hl, Brighten), (halide, define(halide))):
-        with module.GeneratorContext(module.get_jit_target_from_environment()):
-            settings = {"offset": 7, "scale": 0.5, "image.type": module.UInt(8)}
-            call = cls(generator_params=settings).compile_to_callable()
-        found.append(outputs())
-        call(PIXELS, 3, 0x3F, *found[-1])
+    found = brightened(hl, Brighten), with_halide(brightened)
     for ours, theirs in zip(*found, strict=True):
         np.testing.assert_array_equal(ours, theirs)
     np.testing.assert_array_equal(found[0][0], (PIXELS * 3 + 7) & 0x3F)

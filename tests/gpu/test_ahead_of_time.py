@@ -4,11 +4,11 @@ import os
 import subprocess
 import sys
 import sysconfig
-from pathlib import Path
 
 import pytest
 
 import transpiler as hl
+from tests.oracle import halide_headers
 from tests.support import STRICT, command
 from transpiler import cli
 
@@ -88,7 +88,7 @@ def test_pipelines_share_device_memory_in_a_program(compiler, ending, target, tm
 
 
 def test_halides_own_buffer_class_takes_care_of_a_result(tmp_path):
-    include = Path(pytest.importorskip("halide").__file__).parent / "include"
+    include = halide_headers()
     write_pipelines(tmp_path, hl.Target("host-opencl"))
     (tmp_path / "main.cpp").write_text(r"""
         #include <cstdio>

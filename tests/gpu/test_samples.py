@@ -10,6 +10,7 @@ from samples.on_gpu import GPU_SAMPLES
 from samples.registry import SAMPLES
 from tests.fuzz.generate import generate
 from tests.fuzz.runners import Worker, job_for
+from tests.oracle import with_halide
 
 from .conftest import CUDA, OPENCL
 from .pipelines import blur, blurred_by_numpy, kernels_of, numbers, with_nvcc
@@ -40,10 +41,14 @@ def test_a_sample_on_cuda_matches_the_cpu(name, cuda):
     assert sample.mismatch(result, sample.run(hl, *size)) is None
 
 
+def on_opencl(module, name, size):
+    return GPU_SAMPLES[name].run(module, *size, module.Target("host-opencl"))
+
+
 @pytest.mark.parametrize("name", GPU_SAMPLES)
 def test_a_hand_schedule_matches_halide(name, target, tmp_path):
-    sample, size, halide = GPU_SAMPLES[name], (301, 43), pytest.importorskip("halide")
-    expected = sample.run(halide, *size, halide.Target("host-opencl"))
+    sample, size = GPU_SAMPLES[name], (301, 43)
+    expected = with_halide(on_opencl, name, size)
     assert sample.mismatch(sample.run(hl, *size, target), expected) is None
     assert target is OPENCL or with_nvcc(kernels_of(sample.build(hl, target)[0]), tmp_path)
 

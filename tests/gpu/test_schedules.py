@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import transpiler as hl
+from tests.oracle import standard_error, with_halide
 
 from .pipelines import blur, blurred_by_numpy, c, kernels_of, numbers, v, with_nvcc, x, xi, xo, y, yi, yo
 
@@ -210,14 +211,15 @@ def test_names_stay_names(target):
     assert np.array_equal(f.realize([19], target), np.arange(19) + len(names))
 
 
-def test_the_loop_nest_reads_as_in_halide(capfd):
-    printed = []
-    for module in (pytest.importorskip("halide"), hl):
-        f, (a, b, ai, bi) = module.Func("nested"), map(module.Var, ("a", "b", "ai", "bi"))
-        f[a, b] = a + b
-        f.gpu_tile(a, b, ai, bi, 8, 4).print_loop_nest()
-        printed.append("".join(capfd.readouterr()))
-    assert printed[0] == printed[1]
+def print_nest(module):
+    f, (a, b, ai, bi) = module.Func("nested"), map(module.Var, ("a", "b", "ai", "bi"))
+    f[a, b] = a + b
+    return standard_error(f.gpu_tile(a, b, ai, bi, 8, 4).print_loop_nest)
+
+
+def test_the_loop_nest_reads_as_in_halide(capsys):
+    print_nest(hl)
+    assert capsys.readouterr().out == with_halide(print_nest)
 
 
 def test_a_gpu_schedule_is_stored(target):

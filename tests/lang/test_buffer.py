@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
+import transpiler
+from tests.oracle import with_halide
 from transpiler.errors import HalideError
 from transpiler.ir.types import BF16, F32, F64, U8
 from transpiler.lang.buffer import Buffer, allocate_array, checked_array
@@ -25,9 +27,12 @@ def block(make=Buffer):
     return buffer
 
 
+def method_names(module):
+    return {name for name in dir(module.Buffer) if name[0] != "_"}
+
+
 def test_has_every_name_that_halide_has():
-    halide = pytest.importorskip("halide")
-    assert {name for name in dir(halide.Buffer) if name[0] != "_"} <= set(dir(Buffer))
+    assert with_halide(method_names) <= method_names(transpiler)
 
 
 def random_view(rng, shape):
@@ -50,20 +55,21 @@ def random_view(rng, shape):
     )
 
 
+def chain_of_views(module, seed):
+    """What is seen at each step."""
+    rng, buffer, seen = random.Random(seed), block(module.Buffer), []
+    for _ in range(5):
+        method, *args = random_view(rng, dims(buffer))
+        buffer = getattr(buffer, method)(*args)
+        seen.append((method, args, dims(buffer), np.asarray(buffer).tolist()))
+    for query in ("width", "height", "channels", "left", "right", "size_in_bytes", "number_of_elements"):
+        seen.append(getattr(buffer, query)())
+    return [*seen, buffer[[low + extent - 1 for low, extent, _ in dims(buffer)]]]
+
+
 def test_chains_of_views_match_halide():
-    halide = pytest.importorskip("halide")
-    rng = random.Random(1)
-    for _ in range(200):
-        ours, theirs = block(), block(halide.Buffer)
-        for _ in range(5):
-            method, *args = random_view(rng, dims(ours))
-            ours, theirs = getattr(ours, method)(*args), getattr(theirs, method)(*args)
-            assert dims(ours) == dims(theirs)
-            assert np.array_equal(ours, theirs)
-        for query in ("width", "height", "channels", "left", "right", "size_in_bytes", "number_of_elements"):
-            assert getattr(ours, query)() == getattr(theirs, query)()
-        corner = [low + extent - 1 for low, extent, _ in dims(ours)]
-        assert ours[corner] == theirs[corner]
+    for seed in range(200):
+        assert chain_of_views(transpiler, seed) == with_halide(chain_of_views, seed)
 
 
 BASE = np.arange(48, dtype=np.int16).reshape(6, 8)

@@ -11,15 +11,11 @@ import pytest
 
 import transpiler as hl
 from tests.lang.support import define, events, loop_nest, noise, run, same, tidy
+from tests.oracle import standard_error, with_halide
 
 x, y, xo, yo, xi, yi, u, v = map(hl.Var, ["x", "y", "xo", "yo", "xi", "yi", "u", "v"])
 ro, ri = hl.RVar("ro"), hl.RVar("ri")
 Tail = hl.TailStrategy
-
-
-@pytest.fixture(scope="module")
-def halide():
-    return pytest.importorskip("halide")
 
 
 def stencil(h=hl, suffix=""):
@@ -70,13 +66,19 @@ SCHEDULES = {
 }
 
 
+def scheduled(module, name):
+    SCHEDULES[name](s := stencil(module, f"_nest_{name}"))
+    return s
+
+
+def printed_nest(halide, name):
+    return standard_error(scheduled(halide, name).out.print_loop_nest)
+
+
 @pytest.mark.parametrize("name", SCHEDULES)
-def test_loop_nest_is_halides(name, halide, capfd):
-    theirs, ours = (stencil(module, f"_nest_{name}") for module in (halide, hl))
-    for s in (theirs, ours):
-        SCHEDULES[name](s)
-    theirs.out.print_loop_nest()
-    expected = [line for line in tidy(capfd.readouterr().err) if line and not line.startswith("Warning")]
+def test_loop_nest_is_halides(name, capfd):
+    ours, theirs = scheduled(hl, name), tidy(with_halide(printed_nest, name))
+    expected = [line for line in theirs if line and not line.startswith("Warning")]
     # Halide cuts a wrapper's name short whenever it has had to make the Func's name unique.
     unwrapped = functools.partial(re.sub, r"_(clone_)?in_out\w+", "")
     assert [*map(unwrapped, loop_nest(ours.out, capfd))] == [*map(unwrapped, expected)]
@@ -94,17 +96,18 @@ TRACES = {
 }
 
 
-@pytest.mark.parametrize("name", TRACES)
-def test_traces_are_halides(name, halide):
-    def trace(module):
-        s, text = stencil(module, f"_trace_{name}"), io.StringIO()
-        TRACES[name](s)
-        s.out.update().unscheduled()
-        with contextlib.redirect_stdout(text):
-            check_stencil(s, 4, 2)
-        return [line for line in tidy(text.getvalue()) if line]
+def trace(module, name):
+    s, text = stencil(module, f"_trace_{name}"), io.StringIO()
+    TRACES[name](s)
+    s.out.update().unscheduled()
+    with contextlib.redirect_stdout(text):
+        check_stencil(s, 4, 2)
+    return [line for line in tidy(text.getvalue()) if line]
 
-    assert trace(hl) == trace(halide)
+
+@pytest.mark.parametrize("name", TRACES)
+def test_traces_are_halides(name):
+    assert trace(hl, name) == with_halide(trace, name)
 
 
 def test_loads_of_an_input_are_traced(capsys):

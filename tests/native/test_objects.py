@@ -7,6 +7,7 @@ import pytest
 
 import transpiler as hl
 from samples.registry import SAMPLES
+from tests.oracle import with_halide
 from tests.support import AVX2, CLANG, GCC, PLAIN, SSE41, STRICT, command, host_runs
 
 CALLER = r"""
@@ -57,12 +58,16 @@ def disassembly(path):
     return command("llvm-objdump-19", "-d", "--no-show-raw-insn", path)
 
 
+def write_blur(halide, prefix, target):
+    output, arguments = SAMPLES["blur"].build(halide, halide.Target(target))
+    output.compile_to_file(prefix, arguments, "blur", halide.Target(target))
+
+
 @pytest.fixture(scope="module")
 def halides_caller(tmp_path_factory):
     """An object of the caller, built against Halide's header, and what it prints with Halide's pipeline."""
-    halide, folder = pytest.importorskip("halide"), tmp_path_factory.mktemp("halide")
-    output, arguments = SAMPLES["blur"].build(halide, halide.Target(SSE41))
-    output.compile_to_file(str(folder / "blur"), arguments, "blur", halide.Target(SSE41))
+    folder = tmp_path_factory.mktemp("halide")
+    with_halide(write_blur, str(folder / "blur"), SSE41)
     (folder / "main.c").write_text(CALLER)
     command(GCC, "-O1", "-c", "main.c", cwd=folder)
     command(GCC, "main.o", "blur.o", "-lpthread", "-ldl", "-o", "main", cwd=folder)

@@ -39,7 +39,6 @@ def test_failures_are_marked_and_text_is_escaped():
 
 
 def test_command_writes_a_panel_for_each_configuration(tmp_path, monkeypatch):
-    pytest.importorskip("halide")
     monkeypatch.setattr(Bench, "targets", lambda self: {})
     monkeypatch.setattr(Bench, "measure", lambda self, sample, size: row(sample.name, 3, size))
     path = tmp_path / "chart.svg"

@@ -80,7 +80,6 @@ def test_never_overwrites_the_photo(tmp_path, capsys):
 
 
 def test_benchmark_reports_both_times(tmp_path, capsys):
-    pytest.importorskip("halide")
     assert benchmark(["lookup", "--sizes", "small", "--json", str(tmp_path / "times.json")]) == 0
     assert "small: geometric mean" in capsys.readouterr().out
     (run,) = json.loads((tmp_path / "times.json").read_text())
@@ -89,6 +88,5 @@ def test_benchmark_reports_both_times(tmp_path, capsys):
 
 
 def test_benchmark_goes_on_after_a_failure(capsys):
-    pytest.importorskip("halide")
     assert benchmark(["lookup", "blur", "--sizes", "small", "--cc", "no-such-compiler"]) == 1
     assert "small: nothing measured; 2 FAILED" in capsys.readouterr().out

@@ -6,15 +6,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import transpiler as hl
 from samples.registry import SAMPLES, SIZES
+from tests.oracle import with_halide
 
 SMALL = SIZES["small"]
 
 
+def result(module, name):
+    return SAMPLES[name].run(module, *SMALL)
+
+
 @pytest.mark.parametrize("name", SAMPLES)
 def test_agrees_with_halide(name):
-    halide = pytest.importorskip("halide")
-    sample = SAMPLES[name]
-    assert sample.mismatch(sample.run(hl, *SMALL), sample.run(halide, *SMALL)) is None
+    assert SAMPLES[name].mismatch(result(hl, name), with_halide(result, name)) is None
 
 
 def neighbourhoods(image):
