@@ -55,3 +55,15 @@ def test_portable_c_builds_with_tcc_and_as_cpp(tmp_path, name, target):
     command("tcc", "-Wall", "-Werror", "-c", "pipeline.c", cwd=tmp_path)
     for compiler in ("g++", CLANG):
         command(compiler, "-xc++", "-std=c++11", *STRICT[1:], "-fsyntax-only", "pipeline.c", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("standard", ["-std=c99", "-std=gnu11"])
+def test_gcc_fuses_no_strict_products_of_complex_numbers(tmp_path, standard):
+    (c, x), f, target = hl.vars("c x"), hl.Func("f"), hl.Target(f"{PLAIN}-strict_float")
+    a, b = (hl.ImageParam(hl.Float(32), 2, name) for name in "ab")
+    f[c, x] = hl.mux(c, [a[0, x] * b[0, x] - a[1, x] * b[1, x], a[0, x] * b[1, x] + a[1, x] * b[0, x]])
+    for buffer in (a, b, f.bound(c, 0, 2).unroll(c).output_buffer()):
+        buffer.dim(1).set_stride(2)
+    write_c(f, [a, b], tmp_path, target)
+    assembly = command("gcc", standard, "-O3", "-march=haswell", "-S", "pipeline.c", "-o-", cwd=tmp_path)
+    assert "vmul" in assembly and "vfm" not in assembly

@@ -37,6 +37,18 @@ LIFTED = {
     "invert": """(const image_t *a, image_t b) {
         for (int y = 0; y < a->height; y++)
             for (int x = 0; x < a->width; x++) b.data[y * b.stride + x] = ~a->data[y * a->stride + x]; }""",
+    "resize": """(const uint8_t *s, int sw, int sh, uint8_t *d, int w, int h) {
+        for (int y = 0; y < h; y++)
+            for (int x = 0; x < w; x++) d[y * w + x] = s[y * sh / h * sw + x * sw / w]; }""",
+    "zoom": "(const int *s, int *d, int n, int k, int m) { EACH d[i] = s[(i + k) * 3 / m]; }",
+    "six": """(const uint8_t *s, uint8_t *d, int n) {
+        EACH for (int c = 0; c < 6; c++) d[6 * i + c] = s[4 * i + c % 4] + c; }""",
+    "bits": """(const uint8_t *s, uint8_t *d, int n) {
+        EACH { d[i] = 0; for (int k = 0; k < 8; k++) d[i] |= (s[8 * i + k] > 99) << k; } }""",
+    "swap": "(uint32_t *p, int n) { EACH p[i] = p[i] >> 24 | (p[i] >> 8 & 0xff00) | p[i] << 24; }",
+    "complex": """(const float *a, const float *b, float *c, int n) { EACH {
+        c[2 * i] = a[2 * i] * b[2 * i] - a[2 * i + 1] * b[2 * i + 1];
+        c[2 * i + 1] = a[2 * i] * b[2 * i + 1] + a[2 * i + 1] * b[2 * i]; } }""",
     "total": "(state *s) { for (int i = 0; i < 200; i++) (*s).sum += s->taps[i] * (int)s->inner.gain; }",
 }
 

@@ -146,11 +146,13 @@ class Shapes:
     def _choose_lanes(self, stage: Stage, key: str) -> None:
         body, func, box, machine = stage.body, stage.func, stage.box, self._machine
         channels = [v for v in body.pure.values() if v in stage.fixed and 1 < extent(box[v]) <= FEW]
+        # Stores that are interleaved make whole vectors only together.
+        most_interleaved = _LEAST_LANES - 1 if body.pure.get(0) in stage.fixed else FEW
         if (
             func.producer.buffers
             and func.lane_dimension
             and 0 in body.pure
-            and 1 < extent(func.region[0]) <= FEW
+            and 1 < extent(func.region[0]) <= most_interleaved
         ):
             channels = [*dict.fromkeys([body.pure[0], *channels])]
         stage.channels = (

@@ -8,7 +8,7 @@ from ..gpu.dialects import DIALECTS
 from ..ir import op
 from ..ir.cfunction import CFunction
 from ..ir.node import Node, Variable
-from ..ir.stmt import Failure, expressions_in
+from ..ir.stmt import Failure, Let, expressions_in, walk
 from ..ir.traverse import postorder
 from ..ir.types import c_name
 from ..lower.layout import Layout
@@ -31,6 +31,12 @@ _NO_CONTRACTION = """\
 #pragma STDC FP_CONTRACT OFF
 #elif defined(__GNUC__) && (!defined(__STRICT_ANSI__) || defined(__cplusplus))
 #pragma GCC optimize("fp-contract=off")
+#endif"""
+
+NO_AUTOMATIC_VECTORS = """\
+/* gcc's vectoriser fuses the products of complex numbers, even when it is told not to. */
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("no-tree-vectorize")
 #endif"""
 
 _TARGET_MACRO = """\
@@ -88,6 +94,14 @@ def _nodes(module: Routine) -> list[Node]:
 def _has_floats(nodes: list[Node]) -> bool:
     layouts = [v.source for v in nodes if isinstance(v, Variable) and isinstance(v.source, Layout)]
     return any(node.type.is_float for node in nodes) or any(layout.element.is_float for layout in layouts)
+
+
+def _adds_and_subtracts_products(routine: Routine) -> bool:
+    """Whether it does both in scalar floats, unfused."""
+    stmts = [stmt for each in (routine, *routine.subroutines) for stmt in walk(each.body)]
+    named = {stmt.variable for stmt in stmts if isinstance(stmt, Let) and stmt.value.op == op.MUL}
+    floats = (node for node in _nodes(routine) if node.type.is_float)
+    return {op.ADD, op.SUB} <= {n.op for n in floats if any(x.op == op.MUL or x in named for x in n.args)}
 
 
 class SourceFile:
@@ -221,6 +235,7 @@ class SourceFile:
             *["#ifndef _POSIX_C_SOURCE\n#define _POSIX_C_SOURCE 200809L\n#endif"] * wants_clock,
             "\n".join(sorted(includes, key=lambda line: (line.startswith("#if"), line))),
             *[_NO_CONTRACTION] * (not is_jit and any(map(_has_floats, self._nodes.values()))),
+            *[NO_AUTOMATIC_VECTORS] * (not is_jit and any(map(_adds_and_subtracts_products, self._routines))),
             *macros,
             *[f"#define TP_HVX_BYTES {hvx_bytes(self._platform.target)}\n{runtime.read('hvx.h').strip()}"]
             * has_hvx,

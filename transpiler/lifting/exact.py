@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ..ir import build, op
 from ..ir.node import Node, make
 from ..ir.traverse import postorder
-from ..ir.types import BOOL, I32, DType
+from ..ir.types import BOOL, I32, U32, DType
 from .model import has_data, is_invariant
 from .polynomial import Polynomial
 
@@ -80,9 +80,14 @@ class Exact:
             if node.op in (op.DIV, _ON_EXACT[-1]) and second and not first.divided(second)[1]:
                 return first.divided(second)[0]
             a, b = first.node(), second.node()
-            return Polynomial.of(
-                build.apply(node.op, a, b) if node.op == _ON_EXACT[-1] else build.binary(node.op, a, b)
-            )
+            if node.op != _ON_EXACT[-1]:
+                return Polynomial.of(build.binary(node.op, a, b))
+            if has_data(a) or is_invariant(a) or not is_invariant(b) or b.is_const:
+                return Polynomial.of(build.apply(node.op, a, b))
+            # A position that is scaled by a ratio has bounds once it is known to round down.
+            self._oblige(first, U32)
+            self._oblige(second - 1, U32)
+            return Polynomial.of(build.div(a, b))
         if (
             node.op == op.SHR
             and args[1].is_const

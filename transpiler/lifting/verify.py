@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..emit import runtime
+from ..emit.source import NO_AUTOMATIC_VECTORS
 from ..errors import HalideError
 from ..ir import op
 from ..ir.traverse import find
@@ -250,6 +251,8 @@ class Verifier:
         self._emulator = None if is_native else emulator.Emulator(target)
         self.functions = functions
         # The original is compared as C defines it, and timed as a compiler would really build it.
+        # Where gcc's vectoriser would fuse products in the new loops, it would in the original's too.
+        self._exact_flags = ["-ffp-contract=off", *["-fno-tree-vectorize"] * (NO_AUTOMATIC_VECTORS in text)]
         builds = {"original": (source.text, True), "translated": (text, False)} | (
             {"timed": (source.text, True)} if is_timed else {}
         )
@@ -293,7 +296,7 @@ class Verifier:
         flags += [
             "-O3",
             "-DTP_TIMED",
-            *["-ffp-contract=off"] * (work.name != "timed"),
+            *self._exact_flags * (work.name != "timed"),
             *["-fopenmp"] * (not is_original and find_compiler().facts[1]),
         ]
         rest = (

@@ -47,6 +47,15 @@ def _as_signed_shift(node: Node, result: DType) -> Node | None:
     return build.binary(op.SHR, inner, build.const(inner.type, min(count, inner.type.bits - 1)))
 
 
+def _is_field(node: Node, bits: int) -> bool:
+    """Whether it is only bits picked from loaded words this wide, which narrowing would pack and unpack."""
+    if node.op == op.LOAD:
+        return node.type.is_integer and holding(node).bits >= bits
+    if node.op in (op.SHR, op.AND) and node.args[1].is_const:
+        return _is_field(node.args[0], bits)
+    return node.op in (op.OR, op.XOR) and node.size < 64 and all(_is_field(arg, bits) for arg in node.args)
+
+
 class Narrower:
     """`inner` are the variables that `loop` declares, and `pairs` allows instructions that add products."""
 
@@ -92,7 +101,7 @@ class Narrower:
                 narrowed = self._other(node)
             else:
                 needed = holding(node)
-                if needed.bits < result.bits:
+                if needed.bits < result.bits and not _is_field(node, result.bits):
                     narrowed = build.cast(result, self.to(node, needed))
                 else:
                     narrowed = self._integer(node, result)
@@ -128,7 +137,7 @@ class Narrower:
         return build.rebuild(node, tuple([self(arg) for arg in node.args]))
 
     def _integer(self, node: Node, result: DType) -> Node:
-        """Here `result` is no wider than the node's value needs."""
+        """Here `result` is no wider than the node's value needs, or than the words that it is picked from."""
         name, args = node.op, node.args
         if name == op.LOAD:
             return build.cast(result, self.addresses.load(node))

@@ -48,14 +48,27 @@ def _by_dwords(wanted: list[Byte]) -> Node | None:
     return as_integers(same("shuffle_ps", retyped(a, floats), retyped(b, floats), control))
 
 
+def _by_transposing(wanted: list[Byte]) -> Node | None:
+    """One channel of four or more. Each source is sorted by channel, in steps that all channels share."""
+    sources = sources_of(wanted)
+    for size in (1, 2) if len(sources) >= 4 else ():
+        bits = sources[0].type.bits
+        order = sorted(range(BLOCK), key=lambda place: place // size % len(sources))
+        control = constant(I8, order * (bits // 128), bits, "by_channel")
+        sorted_by_channel = {source: same("shuffle_epi8", source, control) for source in sources}
+        moved = [(sorted_by_channel[b[0]], order.index(b[1])) if isinstance(b, tuple) else b for b in wanted]
+        if (found := by_zipping(moved, _unpack, (8, 4, 2))) is not None:
+            return found
+    return None
+
+
 def within_blocks(blocks: Sequence[Sequence[Byte]]) -> Node:
     """Each 16 bytes of the result come from the same 16 bytes of the sources."""
     common = _common_block(blocks)
-    if (
-        common is not None
-        and (found := by_zipping(common, _unpack, (8, 4, 2, 1)) or _by_dwords(common)) is not None
-    ):
-        return found
+    if common is not None:
+        found = by_zipping(common, _unpack, (8, 4, 2, 1)) or _by_dwords(common) or _by_transposing(common)
+        if found is not None:
+            return found
     wanted = [byte for block in blocks for byte in block]
     parts = []
     for source in sources_of(wanted):
