@@ -187,6 +187,7 @@ class For(Stmt):
     is_unasked: bool = False  # no directive vectorised it, so that is done only where it pays
     independent: bool = False  # iterations may run in any order
     is_wavefront: bool = False  # they may too, as long as the loops outside keep their places
+    commutes: bool = False  # its updates may come in any order, though they touch the same elements
     repeatable: bool = False  # running an iteration twice does no harm
     guarded: bool = False  # the body's loads are valid only if it runs
     partition: Partition = Partition.Auto

@@ -258,6 +258,7 @@ class Generator:
             is_unasked=is_unasked,
             independent=unobserved and (racing_allowed or not editor.is_ordered(source.axis)),
             is_wavefront=unobserved and kind is LoopKind.VECTORIZED and _is_wavefront(instance, loop),
+            commutes=schedule.atomic,
             repeatable=unobserved and stage.stage == 0,
             guarded=loop.guarded,
             partition=source.partition,
@@ -368,6 +369,7 @@ class Generator:
             most=most,
             width=parts[0].width,
             independent=independent,
+            commutes=all(part.independent or part.commutes for part in parts),
             guarded=True,
             location=parts[0].location,
             spread=max(

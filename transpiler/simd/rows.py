@@ -73,6 +73,8 @@ class Vectorizer:
         most = extent.value if extent.is_const else loop.most or 1 << 30
         if most < _LEAST_LANES:
             raise Unvectorizable(f"it has fewer than {_LEAST_LANES} iterations")
+        if not (loop.independent or loop.is_wavefront or loop.commutes):
+            raise Unvectorizable("its iterations depend on one another")
         interior = find_interior(loop)
         may_divide = most > _LONGEST_UNDIVIDED and self._divisions < _MOST_DIVISIONS
         if may_divide and (halves := either_side(loop, interior.crossing)):

@@ -1,0 +1,30 @@
+"""Updates that vectors may not reorder, and points that they may not visit."""
+
+import numpy as np
+import pytest
+
+import transpiler as hl
+from tests.simd.support import TARGETS, realized
+
+x = hl.Var("x")
+DIGITS = np.random.default_rng(0).integers(1, 9, 100, np.int32)
+REALS = np.random.default_rng(0).normal(0, 1000, 100).astype(np.float32)
+each_target = pytest.mark.parametrize("target", TARGETS)
+
+
+@each_target
+def test_allowing_races_does_not_move_an_edge_past_the_interior(target):
+    f, r, digits = hl.Func("f"), hl.RDom([(0, 100)]), hl.Buffer(DIGITS)
+    f[x] = 0
+    f[x] = hl.select(r.x < 5, digits[r.x], hl.likely(f[x] + digits[r.x]))
+    f.update().allow_race_conditions().vectorize(r.x, 8)
+    assert realized(f, [1], target) == DIGITS[4:].sum()
+
+
+@each_target
+def test_allowing_races_does_not_reassociate_floats(target):
+    f, r = hl.Func("f"), hl.RDom([(0, 100)])
+    f[x] = hl.f32(0)
+    f[x] = hl.strict_float(f[x] + hl.Buffer(REALS)[r.x])
+    f.update().allow_race_conditions().vectorize(r.x, 8)
+    assert realized(f, [1], target) == REALS.cumsum()[-1]
