@@ -28,3 +28,12 @@ def test_allowing_races_does_not_reassociate_floats(target):
     f[x] = hl.strict_float(f[x] + hl.Buffer(REALS)[r.x])
     f.update().allow_race_conditions().vectorize(r.x, 8)
     assert realized(f, [1], target) == REALS.cumsum()[-1]
+
+
+@each_target
+def test_a_flag_may_be_stored_as_a_float(target):
+    f, r = hl.Func("f"), hl.RDom([(0, 100)])
+    f[x] = hl.f32(0)
+    f[x] = hl.f32((f[x] > 0) | (hl.Buffer(DIGITS)[r.x] > 7 + x))
+    f.update().atomic(True).vectorize(r.x, 8)
+    np.testing.assert_array_equal(realized(f, [2], target), [1, 0])

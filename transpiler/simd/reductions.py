@@ -119,7 +119,7 @@ def _total(stmt: Store | Assign, variable: Variable) -> _Total | None:
     if len(old) != 1 or dtype is BOOL:
         return None
     if stmt.value.op == op.CAST and stmt.value.args[0].type is BOOL:
-        return _flag(stmt, old[0], partial)
+        return _flag(stmt, old[0], partial) if dtype.is_integer else None
     plain = Rewriter(_unfused)(stmt.value)
     monoid = find_monoid([plain], old, old)
     if monoid is None or not monoid.commutative:
