@@ -37,3 +37,16 @@ def test_a_flag_may_be_stored_as_a_float(target):
     f[x] = hl.f32((f[x] > 0) | (hl.Buffer(DIGITS)[r.x] > 7 + x))
     f.update().atomic(True).vectorize(r.x, 8)
     np.testing.assert_array_equal(realized(f, [2], target), [1, 0])
+
+
+@pytest.mark.parametrize("directive", ["atomic", "rfactor"])
+def test_strict_float_refuses_to_reorder_a_sum_under_a_select(directive):
+    f, r, inner = hl.Func("f"), hl.RDom([(0, 100)]), hl.RVar("inner")
+    f[x] = hl.f32(0)
+    f[x] = hl.select(hl.Buffer(DIGITS)[r.x] > 1, f[x] + hl.Buffer(REALS)[r.x], f[x])
+    if directive == "atomic":
+        f.update().atomic().vectorize(r.x, 8)
+    else:
+        f.update().split(r.x, r.x, inner, 8).rfactor(inner, hl.Var("lane"))
+    with pytest.raises(hl.HalideError, match="strict_float forbids reordering"):
+        f.realize([1], hl.get_host_target().with_feature(hl.TargetFeature.StrictFloat))

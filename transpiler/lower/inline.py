@@ -12,7 +12,7 @@ from ..ir.node import Node, Variable, make
 from ..ir.stmt import Body, ErrorCode, Let, LoopKind, check
 from ..ir.traverse import Rewriter, find, postorder
 from ..ir.types import I32, INDEX
-from ..program.function import BUNDLE, Definition, Function
+from ..program.function import BUNDLE, Definition, Function, calls_to
 from ..program.parameter import BufferParameter
 from ..program.wrappers import callee
 from ..target import Target, TargetArch, TargetFeature, TargetOS
@@ -351,7 +351,8 @@ def has_fma(target: Target) -> bool:
 def _refuse_reassociation(
     function: Function, stage: int, definition: Definition, at: Location | None
 ) -> None:
-    if any(v.type.is_float and v.op in (op.ADD, op.SUB, op.MUL) for v in definition.values):
+    arithmetic = [node for node in find(definition.values, op.ADD, op.SUB, op.MUL) if node.type.is_float]
+    if calls_to(function, arithmetic):
         raise HalideError(
             f"strict_float forbids reordering the float arithmetic of {function.stage_name(stage)}.",
             "drop the directive or the strict_float feature.",
