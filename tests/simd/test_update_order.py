@@ -50,3 +50,22 @@ def test_strict_float_refuses_to_reorder_a_sum_under_a_select(directive):
         f.update().split(r.x, r.x, inner, 8).rfactor(inner, hl.Var("lane"))
     with pytest.raises(hl.HalideError, match="strict_float forbids reordering"):
         f.realize([1], hl.get_host_target().with_feature(hl.TargetFeature.StrictFloat))
+
+
+@each_target
+@pytest.mark.parametrize("access", ["write", "read"])
+def test_a_promise_need_hold_only_where_the_update_applies(access, target):
+    places = hl.Buffer(np.where(DIGITS < 5, DIGITS, np.int32(1 << 30)))
+    f, r = hl.Func("f"), hl.RDom([(0, 100)])
+    r.where(places[r.x] < 5)
+    place, kept = hl.unsafe_promise_clamped(places[r.x], 0, 4), DIGITS[DIGITS < 5]
+    f[x] = 0
+    if access == "write":
+        f[place] += 1
+        f.update().atomic().vectorize(r.x, 8)
+        expected = np.bincount(kept, minlength=16)
+    else:
+        f[x] += hl.Buffer(DIGITS)[place] * x
+        f.update().vectorize(x, 8)
+        expected = DIGITS[kept].sum() * np.arange(16)
+    np.testing.assert_array_equal(realized(f, [16], target), expected)

@@ -71,7 +71,8 @@ class Points:
 
     def _may_blend(self, instance: Instance) -> bool:
         stage = instance.body
-        if stage is None or stage.effects or find(stage.expressions(), op.EXTERN):
+        # A promise may keep an access in bounds only where the condition holds.
+        if stage is None or stage.effects or find(stage.expressions(), op.EXTERN, op.PROMISE):
             return False
         return not self._is_contended(instance) and not stage.definition.schedule.allow_races
 
