@@ -8,7 +8,6 @@ from tests.simd.support import TARGETS, realized
 
 x = hl.Var("x")
 DIGITS = np.random.default_rng(0).integers(1, 9, 100, np.int32)
-REALS = np.random.default_rng(0).normal(0, 1000, 100).astype(np.float32)
 each_target = pytest.mark.parametrize("target", TARGETS)
 
 
@@ -24,10 +23,10 @@ def test_allowing_races_does_not_move_an_edge_past_the_interior(target):
 @each_target
 def test_allowing_races_does_not_reassociate_floats(target):
     f, r = hl.Func("f"), hl.RDom([(0, 100)])
-    f[x] = hl.f32(0)
-    f[x] = hl.strict_float(f[x] + hl.Buffer(REALS)[r.x])
+    f[x] = hl.f32(2**28)  # Each digit is lost beside it, but their sum is not.
+    f[x] = hl.strict_float(f[x] + hl.f32(hl.Buffer(DIGITS)[r.x]))
     f.update().allow_race_conditions().vectorize(r.x, 8)
-    assert realized(f, [1], target) == REALS.cumsum()[-1]
+    assert realized(f, [1], target) == 2**28
 
 
 @each_target
@@ -43,7 +42,7 @@ def test_a_flag_may_be_stored_as_a_float(target):
 def test_strict_float_refuses_to_reorder_a_sum_under_a_select(directive):
     f, r, inner = hl.Func("f"), hl.RDom([(0, 100)]), hl.RVar("inner")
     f[x] = hl.f32(0)
-    f[x] = hl.select(hl.Buffer(DIGITS)[r.x] > 1, f[x] + hl.Buffer(REALS)[r.x], f[x])
+    f[x] = hl.select(hl.Buffer(DIGITS)[r.x] > 1, f[x] + hl.f32(r.x), f[x])
     if directive == "atomic":
         f.update().atomic().vectorize(r.x, 8)
     else:
