@@ -2,8 +2,9 @@
 
 import math
 
-from ..ir import build, index
+from ..ir import build, index, op
 from ..ir.node import Node, Variable
+from ..ir.stmt import Store
 from ..ir.traverse import Rewriter, postorder
 from ..ir.types import I32, INDEX
 from . import coordinates
@@ -51,6 +52,13 @@ def is_wavefront(variable: Variable, written: Site, read: list[Site]) -> bool:
         )
         for site in read
     )
+
+
+def reads_only_itself(store: Store, pointers: set[Variable]) -> bool:
+    """Whether the store reads nothing in these arrays but its own element. A gather may read anywhere."""
+    nodes = postorder([store.offset, store.value], lambda n: not pointers.isdisjoint(n.free))
+    reads = (node for node in nodes if not pointers.isdisjoint(node.args))
+    return all(read.op == op.LOAD and read.args == (store.pointer, store.offset) for read in reads)
 
 
 def _split(arg: Node, moving: frozenset[Node]) -> tuple[index.Terms, Node] | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
+from ..analysis.dependence import reads_only_itself
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.stmt import (
@@ -269,15 +270,15 @@ def _merge_stores(body: Body) -> Body:
             run = {}
         else:
             pointer = base_pointer(stmt.pointer)
-            own = [load for load in find([stmt.value], *_LOADS) if load.args[0] is pointer]
             same_array = isinstance(previous, Store) and previous.pointer is stmt.pointer
             if not same_array or not all(index.sub(offset, stmt.offset).is_const for offset in list(run)[:1]):
                 run = {}
-            if any(load.args[1] is not stmt.offset for load in own):
+            if not reads_only_itself(stmt, {pointer}):
                 run = {}
             elif stmt.offset in run:
                 earlier = result[run[stmt.offset]]
                 assert isinstance(earlier, Store)
+                own = [load for load in find([stmt.value], op.LOAD) if load.args[0] is pointer]
                 value = Rewriter(
                     replacements=dict.fromkeys(own, earlier.value), touching=frozenset((pointer,))
                 )(stmt.value)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ..analysis.dependence import reads_only_itself
 from ..ir import index, op
 from ..ir.node import Variable
 from ..ir.stmt import Body, For, LoopKind, Partition, Store, base_pointer
@@ -27,11 +28,10 @@ def _by_runs(loop: For) -> Body | None:
     moving = [atom for atom in index.decompose(store.offset)[1] if x in atom.free]
     if len(moving) != 1 or moving[0].op != op.DIV:
         return None
-    (position, length), pointer = moving[0].args, base_pointer(store.pointer)
-    own = [load for load in find([store.offset, store.value], op.LOAD) if load.args[0] is pointer]
+    position, length = moving[0].args
     if position is not x or not length.is_const or length.value > _LONGEST_RUN:
         return None
-    if any(load.args[1] is not store.offset for load in own) or find([store.value], op.EXTERN):
+    if not reads_only_itself(store, {base_pointer(store.pointer)}) or find([store.value], op.EXTERN):
         return None
     first = index.div(index.shifted(loop.lo, length.value - 1), length)
     after = index.div(index.shifted(loop.hi, 1), length)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 
 from ..analysis.associativity import find_monoid
+from ..analysis.dependence import reads_only_itself
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
 from ..ir.ranges import wraps
@@ -107,11 +108,9 @@ def _total(stmt: Store | Assign, variable: Variable) -> _Total | None:
     dtype, target = stmt.value.type, _target(stmt)
     old: list[Node] = [target]
     if isinstance(stmt, Store):
+        if variable in stmt.offset.free or not reads_only_itself(stmt, {target}):
+            return None
         old = [load for load in find([stmt.value], op.LOAD) if load.args[0] is target]
-        if not {variable, target}.isdisjoint(stmt.offset.free):
-            return None
-        if any(load.args[1] is not stmt.offset for load in old):
-            return None
     partial = Variable(f"{target.name}_partial", dtype)
     if isinstance(stmt, AtomicAdd):
         added = Assign(partial, build.add(partial, stmt.value))

@@ -1,5 +1,6 @@
 """A loop body, run for all lanes at once."""
 
+from ..analysis.dependence import reads_only_itself
 from ..ir import index, op
 from ..ir.node import Node, Variable
 from ..ir.stmt import (
@@ -65,13 +66,6 @@ def narrowed(body: Body, narrower: Narrower) -> Body:
     return result
 
 
-def _reads_only_itself(store: Store, pointers: set[Variable]) -> bool:
-    """A gather counts as a read of anywhere."""
-    nodes = postorder([store.offset, store.value], lambda n: not pointers.isdisjoint(n.free))
-    reads = (node for node in nodes if not pointers.isdisjoint(node.args))
-    return all(read.op == op.LOAD and read.args == (store.pointer, store.offset) for read in reads)
-
-
 def _store_run(body: Body, start: int) -> list[Store]:
     """The stores from `start` on that are independent of each other, so that they may be interleaved."""
     run: list[Store] = []
@@ -80,10 +74,10 @@ def _store_run(body: Body, start: int) -> list[Store]:
             break
         earlier = [store for store in run if store.pointer is stmt.pointer]
         apart = all((gap := index.sub(store.offset, stmt.offset)).is_const and gap.value for store in earlier)
-        if run and not (apart and _reads_only_itself(stmt, {base_pointer(store.pointer) for store in run})):
+        if run and not (apart and reads_only_itself(stmt, {base_pointer(store.pointer) for store in run})):
             break
         run.append(stmt)
-        if not _reads_only_itself(stmt, {base_pointer(stmt.pointer)}):
+        if not reads_only_itself(stmt, {base_pointer(stmt.pointer)}):
             break
     return run
 
