@@ -381,21 +381,25 @@ class Expressions:
             return self.code(node)
         if name == op.SHL and node.args[1].hi >= 32:
             bits = 64  # C leaves a shift by a whole type's width undefined.
-        if name == op.NOT and not dtype.signed and dtype.bits < 32:
-            # gcc takes ~ on a narrow unsigned value for a mistake wherever the result is compared.
-            return _ring(op.SUB, _integer_literal(int(dtype.hi)), self.code(node.args[0]), bits)
+        if name == op.NOT:
+            return self._complement(node, bits)
         a = self._modulo(node.args[0], bits)
         if name == op.CAST:
             return a
-        if name == op.NOT:
-            if a.lo >= 0 and a.hi <= 1:  # Compilers warn of ~ on a test, even through casts.
-                return _infix("-", SUM, _integer_literal(-1), _as(I32, a), I32, -2, -1)
-            a = _as(U64, a) if bits == 64 and a.ctype is U32 else a
-            bounds = (-a.hi - 1, -a.lo - 1) if a.ctype.signed else (a.ctype.hi - a.hi, a.ctype.hi - a.lo)
-            return Code("~" + a.within(UNARY), UNARY, a.ctype, *bounds)
         return _ring(
             name, a, self.code(node.args[1]) if name == op.SHL else self._modulo(node.args[1], bits), bits
         )
+
+    def _complement(self, node: Node, bits: int) -> Code:
+        is_narrow = not node.type.signed and node.type.bits < 32
+        a = self.code(node.args[0]) if is_narrow else self._modulo(node.args[0], bits)
+        if is_narrow or (a.lo >= 0 and a.hi <= 1):
+            # Compilers warn of ~ on a narrow unsigned value or on a test, even through casts.
+            ones, a = (int(node.type.hi), a) if is_narrow else (-1, _as(I32, a))
+            return _ring(op.SUB, _integer_literal(ones), a, bits)
+        a = _as(U64, a) if bits == 64 and a.ctype is U32 else a
+        bounds = (-a.hi - 1, -a.lo - 1) if a.ctype.signed else (a.ctype.hi - a.hi, a.ctype.hi - a.lo)
+        return Code("~" + a.within(UNARY), UNARY, a.ctype, *bounds)
 
     def _linear(self, node: Node) -> Code:
         offset, scales = node.value
