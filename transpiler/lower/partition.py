@@ -131,7 +131,7 @@ def find_interior(loop: For) -> Interior:
     )
 
 
-def either_side(loop: For, crossing: Node | None) -> Body | None:
+def either_side(loop: For, crossing: Node | None) -> list[For] | None:
     """Images that lie side by side have an interior each, so each gets a loop."""
     if crossing is None or at_most(crossing, loop.lo) or at_most(index.shifted(loop.hi, 1), crossing):
         return None
@@ -139,7 +139,9 @@ def either_side(loop: For, crossing: Node | None) -> Body | None:
     first = replace(loop, hi=index.minimum(loop.hi, index.shifted(crossing, -1)), guarded=True)
     second = replace(loop, lo=index.maximum(loop.lo, crossing), guarded=True)
     first.body, second.body = assuming(loop.body, before), assuming(loop.body, build.logical_not(before))
-    return [first, *instantiate([second], {})]
+    [copy] = instantiate([second], {})
+    assert isinstance(copy, For)
+    return [first, copy]
 
 
 def edges(loop: For, first: Node, last: Node) -> Body:

@@ -1,12 +1,13 @@
 """Covers a vectorised loop's range: whole vectors over its interior, and scalar code for what is left."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
 from ..ir.stmt import Body, Comment, For, Let, LoopKind, Partition, declared_by, when
 from ..ir.types import INDEX
-from ..lower.partition import edges, either_side, find_interior
+from ..lower.partition import Interior, edges, either_side, find_interior
 from ..lower.threads import work_of
 from ..lower.unroll import instantiate, operations
 from .candidates import Candidate, Row
@@ -38,11 +39,26 @@ def _scalar(body: Body) -> Body:
     ]
 
 
+def _most_iterations(loop: For) -> int:
+    extent = index.extent(loop.lo, loop.hi)
+    return extent.value if extent.is_const else loop.most or 1 << 30
+
+
+def _by_image(loop: For, divisions: int = _MOST_DIVISIONS) -> Iterator[tuple[For, Interior]]:
+    """A loop for each of the images that lie side by side in a row, with its interior."""
+    interior = find_interior(loop)
+    may_divide = divisions and _most_iterations(loop) > _LONGEST_UNDIVIDED
+    if may_divide and (halves := either_side(loop, interior.crossing)):
+        for half in halves:
+            yield from _by_image(half, divisions - 1)
+    else:
+        yield loop, interior
+
+
 class Vectorizer:
     def __init__(self, isa: InstructionSet, streams: Streams) -> None:
         self.isa, self._streams = isa, streams
         self.functions = VectorFunctions(isa)
-        self._divisions = 0  # of the loop in hand
         self.reports: list[LoopReport] = []
         self._stages: dict[str, str] = {}  # of each Func, the one that was begun last
 
@@ -52,37 +68,34 @@ class Vectorizer:
             if isinstance(stmt, Comment):
                 self._stages[stmt.func] = stmt.text
             if isinstance(stmt, For) and stmt.kind is LoopKind.VECTORIZED:
-                result += self._reported(stmt)
+                for loop, interior in _by_image(stmt):
+                    result += self._reported(loop, interior)
             else:
                 result.append(stmt.changed(body=self.body))
         return result
 
-    def _reported(self, loop: For) -> Body:
+    def _reported(self, loop: For, interior: Interior) -> Body:
         x = loop.variable
         report = LoopReport(self._stages.get(x.owner, x.owner), x.name)
         self.reports.append(report)
         try:
-            return self._loop(loop, report)
+            candidates, period = self._candidates(loop, interior)
+            best = candidates[0]
+            report.lanes, report.scalar = best.lanes, best.fallbacks
+            report.instructions = instructions_in(best.body, x)
+            return self._loop(loop, interior, candidates, period)
         except Unvectorizable as reason:
             report.scalar = [f"the loop over {x.name}, since {reason}"]
         said = () if loop.is_unasked else tuple(report.scalar)
         return [replace(loop, body=self.body(loop.body), kind=LoopKind.SERIAL, scalar=said)]
 
-    def _loop(self, loop: For, report: LoopReport) -> Body:
-        extent = index.extent(loop.lo, loop.hi)
-        most = extent.value if extent.is_const else loop.most or 1 << 30
+    def _candidates(self, loop: For, interior: Interior) -> tuple[list[Candidate], int]:
+        """The interior's vector bodies, widest first, and the multiple at which each must start."""
+        most = _most_iterations(loop)
         if most < _LEAST_LANES:
             raise Unvectorizable(f"it has fewer than {_LEAST_LANES} iterations")
         if not (loop.independent or loop.is_wavefront or loop.commutes):
             raise Unvectorizable("its iterations depend on one another")
-        interior = find_interior(loop)
-        may_divide = most > _LONGEST_UNDIVIDED and self._divisions < _MOST_DIVISIONS
-        if may_divide and (halves := either_side(loop, interior.crossing)):
-            self.reports.remove(report)
-            self._divisions += 1
-            sides = self.body(halves)
-            self._divisions -= 1
-            return sides
         row = Row.of(loop, interior.body, self.functions)
         lane_counts = self._lane_counts(loop, most, row.widths)
         is_aligned = index.mod(interior.lo, index.number(row.period)) is index.ZERO
@@ -98,9 +111,10 @@ class Vectorizer:
         candidates = [best]
         if operations(best.body) <= _LARGEST_REPEATED:
             candidates += [row.cheapest(lanes, period) for lanes in lane_counts[1:] if lanes >= period]
-        report.lanes, report.scalar = best.lanes, best.fallbacks
-        report.instructions = instructions_in(best.body, loop.variable)
+        return candidates, period
 
+    def _loop(self, loop: For, interior: Interior, candidates: list[Candidate], period: int) -> Body:
+        best, extent = candidates[0], index.extent(loop.lo, loop.hi)
         name, step = loop.variable.name, index.number(period)
         first = index.mul(index.div(index.shifted(interior.lo, period - 1), step), step).called(
             f"{name}_first"
@@ -129,7 +143,8 @@ class Vectorizer:
             done = build.select(enough, covered, done).called(f"{name}_done")
             if is_final:
                 break
-        has_long_edges = interior.has_wide_edge and first is not loop.lo and most > _LONGEST_UNDIVIDED
+        is_long = _most_iterations(loop) > _LONGEST_UNDIVIDED
+        has_long_edges = interior.has_wide_edge and first is not loop.lo and is_long
         if has_long_edges and loop.independent and operations(loop.body) <= _LARGEST_VECTOR_EDGE:
             return result + self._vector_edges(loop, first, done)
         return result + edges(scalar, first, done)
