@@ -246,6 +246,8 @@ class Generator:
         unobserved = not self._regions.observed and not self._holds_window(instance, loop)
         is_unasked = unobserved and self._suits_vectors(instance, loop)
         kind = LoopKind.VECTORIZED if is_unasked else kind
+        independent = unobserved and (racing_allowed or not editor.is_ordered(source.axis))
+        may_be_wavefront = unobserved and not independent and kind is LoopKind.VECTORIZED
         return For(
             loop.variable,
             loop.lo,
@@ -256,8 +258,8 @@ class Generator:
             width=0 if is_unasked else loop.width,
             is_tile=loop.is_tile and not is_unasked,
             is_unasked=is_unasked,
-            independent=unobserved and (racing_allowed or not editor.is_ordered(source.axis)),
-            is_wavefront=unobserved and kind is LoopKind.VECTORIZED and _is_wavefront(instance, loop),
+            independent=independent,
+            is_wavefront=may_be_wavefront and _is_wavefront(instance, loop),
             commutes=schedule.atomic,
             repeatable=unobserved and stage.stage == 0,
             guarded=loop.guarded,
