@@ -26,7 +26,7 @@ class Case:
         self.dice = dice = random.Random(seed)
         self.target = dice.choice([*TARGETS, *TARGETS, AARCH64, HVX])
         dtype = dice.choice(["u1", "i2", "u2", "i4", *["f4"] * (self.target != HVX)])
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(dice.getrandbits(64))
         # Small whole floats add up exactly in any order.
         self.values = (
             rng.integers(-9, 9, (ROWS, WIDTH)).astype(dtype)
@@ -145,7 +145,7 @@ def shared(case):
 @pytest.mark.parametrize("seed", range(8 * FUZZ_SCALE))
 @pytest.mark.parametrize("kind", [tuples, channels, flags, runs, shared, side_by_side, wide_edges])
 def test_it_agrees_with_numpy(kind, seed):
-    kind(Case(seed + 1000 * len(kind.__name__)))
+    kind(Case(f"{kind.__name__} {seed}"))
 
 
 def least_and_greatest(f, image, r):
