@@ -1,5 +1,7 @@
 """Updates that vectors may not reorder, and points that they may not visit."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -68,3 +70,24 @@ def test_a_promise_need_hold_only_where_the_update_applies(access, target):
         f.update().vectorize(x, 8)
         expected = DIGITS[kept].sum() * np.arange(16)
     np.testing.assert_array_equal(realized(f, [16], target), expected)
+
+
+def test_allowing_races_does_not_hide_an_atomic_sum_from_strict_float():
+    f, r = hl.Func("f"), hl.RDom([(0, 100)])
+    f[x] = 0.0
+    f[x] += hl.f32(hl.Buffer(DIGITS)[r.x])
+    f.update().allow_race_conditions().atomic().vectorize(r.x, 8)
+    with pytest.raises(hl.HalideError, match="strict_float forbids reordering"):
+        f.realize([1], hl.get_host_target().with_feature(hl.TargetFeature.StrictFloat))
+
+
+@each_target
+def test_a_tile_of_an_output_is_summed_in_registers(target):
+    (y, xi, yi), f, r = hl.vars("y xi yi"), hl.Func("f"), hl.RDom([(0, 50)])
+    a = hl.Buffer(matrix := np.resize(DIGITS, (50, 37)))
+    f[x, y] = x
+    f[x, y] += a[y, r.x] * a[x, r.x]
+    f.update().tile(x, y, xi, yi, 8, 3).reorder(xi, yi, r.x, x, y).vectorize(xi).unroll(yi)
+    np.testing.assert_array_equal(realized(f, [37, 20], target), matrix.T[:20] @ matrix + np.arange(37))
+    loops = re.finditer(r"\n( +)for \(int\d\d_t r\w* = .*?\n\1}", f.c_source("x86-64-linux-avx2"), re.S)
+    assert any(loop[0].count("_mm256_add_epi32") == 3 and "store" not in loop[0] for loop in loops)

@@ -2,10 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ..ir import build, index
+from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.types import BOOL, DType, Number, pointer_to, stored_as
+
+
+class Place(NamedTuple):
+    """An offset as `base`, so many of each stride that only a run will tell, and so many elements."""
+
+    base: Node
+    rows: tuple[int, ...]
+    column: int
 
 
 @dataclass(eq=False)
@@ -36,6 +45,26 @@ class Layout:
         ]
         parts = ((index.mul(*pair), 1) for pair in zip(steps, self.strides, strict=True))
         return index.rejoined(index.combine(parts))
+
+    def place(self, offset: Node) -> Place:
+        """Two offsets with one base and different rows are of different elements, whatever the strides."""
+        column, terms = index.decompose(offset)
+        strides = [s for s in self.strides if isinstance(s, Variable) and self.capacity is None]
+        rows = dict.fromkeys(strides, 0)
+        parts = []
+        for atom, scale in terms.items():
+            steps, stride = atom.args if atom.op == op.MUL else (index.ONE, atom)
+            if isinstance(stride, Variable) and stride in rows:
+                steps, more = index.split_offset(steps)
+                rows[stride] += more * scale
+                atom = index.mul(steps, stride)
+            else:
+                steps = atom
+            if not steps.free.isdisjoint(strides) or len(rows) < len(strides):
+                base, column = index.split_offset(offset)  # A coordinate is made of a stride, or two are one.
+                return Place(base, (), column)
+            parts.append((atom, scale))
+        return Place(index.combine(parts), tuple(rows.values()), column)
 
     def offsets(self) -> tuple[Node, Node]:
         """The least and the greatest offset of any element, in terms of the pipeline's arguments."""

@@ -111,21 +111,17 @@ class _Cells:
             )
 
     def _are_apart(self) -> bool:
-        accesses = list(self._accesses())
-        if len({(index.split_offset(at)[0], value.type, size) for at, value, size in accesses}) != 1:
+        accesses, layout = list(self._accesses()), self.pointer.source
+        if layout is None:
+            return False
+        places = {at: layout.place(at) for at, _, _ in accesses}
+        if len({(places[at].base, value.type, size) for at, value, size in accesses}) != 1:
             return False
         _, value, size = accesses[0]
-        starts = sorted({index.split_offset(at)[1] for at, _, _ in accesses})
-        element = self.pointer.source.element.bytes if self.pointer.source else value.type.bytes
-        self.dtype = value.type
-        self.offsets = list(dict.fromkeys(at for at, _, _ in accesses))
-        apart = all((b - a) * element >= size for a, b in pairwise(starts))
-        return (
-            apart
-            and size == value.type.bytes
-            and len(starts) <= _MOST_PROMOTED
-            and self.pointer.source is not None
-        )
+        self.dtype, self.offsets = value.type, [*places]
+        starts = sorted((place.rows, place.column) for place in places.values())
+        apart = all(a[0] != b[0] or (b[1] - a[1]) * layout.element.bytes >= size for a, b in pairwise(starts))
+        return apart and size == value.type.bytes and len(starts) <= _MOST_PROMOTED
 
     def variables(self) -> dict[Node, Variable]:
         known = (

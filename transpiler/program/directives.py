@@ -198,15 +198,16 @@ class StageEditor:
 
     def _require_no_race(self, loop: Loop, directive: str) -> None:
         schedule = self.definition.schedule
-        if not loop.axis.digits or schedule.allow_races or not self.is_ordered(loop.axis):
+        if not loop.axis.digits or not self.is_ordered(loop.axis):
             return
-        if not schedule.atomic:
+        if schedule.atomic:
+            self.note_reassociation()
+        elif not schedule.allow_races:
             raise HalideError(
                 f"{directive}: iterations of {loop.variable.name} in {self.name} may touch the same element, "
                 "so they would race.",
                 "use rfactor() to give each its own partial result, or call atomic() first.",
             )
-        self.note_reassociation()
 
     def set_partition(self, variable: Variable, policy: Partition) -> None:
         at = self.position(variable, "partition")

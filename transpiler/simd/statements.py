@@ -17,7 +17,7 @@ from ..ir.stmt import (
     expressions_in,
     walk,
 )
-from ..ir.traverse import postorder
+from ..ir.traverse import find, postorder
 from ..ir.types import INDEX
 from .isa import Window
 from .lane_loops import LaneLoop
@@ -159,8 +159,11 @@ class VectorBody:
             return None
         sources = [register for store in stores for register in select(store.value)]
         pointer, order = base_pointer(stores[0].pointer), [picks[i] for i in sorted(picks)]
-        # Where one register holds old values that another's store replaces, all are read first.
-        overwrites = order != sorted(order) and any(pointer in source.free for source in sources)
+        # Where one register holds old values that another's store replaces or needs, all are read first.
+        loads = [{n for n in find([source], op.VECTOR_LOAD) if pointer in n.free} for source in sources]
+        overwrites = len(set[Node]().union(*loads)) < sum(map(len, loads)) or (
+            order != sorted(order) and any(pointer in source.free for source in sources)
+        )
         return select.store(Window(stores[0].pointer, base, element, least, most), sources, order, overwrites)
 
     def _scattered(self, stores: list[Store]) -> Body:
