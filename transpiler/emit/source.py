@@ -98,7 +98,7 @@ def _has_floats(nodes: list[Node]) -> bool:
 
 def _adds_and_subtracts_products(routine: Routine) -> bool:
     """Whether it does both in scalar floats, unfused."""
-    stmts = [stmt for each in (routine, *routine.subroutines) for stmt in walk(each.body)]
+    stmts = walk([*routine.body, *(stmt for each in routine.subroutines for stmt in each.body)])
     named = {stmt.variable for stmt in stmts if isinstance(stmt, Let) and stmt.value.op == op.MUL}
     floats = (node for node in _nodes(routine) if node.type.is_float)
     return {op.ADD, op.SUB} <= {n.op for n in floats if any(x.op == op.MUL or x in named for x in n.args)}
