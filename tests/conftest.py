@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ CHECKOUT = Path(__file__).parents[1]
 
 def pytest_configure(config):
     """One fresh cache for the run. xdist's workers inherit it, so each precompiled header is built once."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs would ignore it.
     if not hasattr(config, "workerinput"):
         folder = os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(prefix="transpiler-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))

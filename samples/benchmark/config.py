@@ -11,7 +11,7 @@ TARGETS = {"host": "host", "avx2": f"{_X86}-sse41-avx-avx2-f16c-fma", "sse41": f
 
 
 def all_threads() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import pytest
 import transpiler as hl
 from tests.oracle import with_halide
 
-x, y = hl.vars("x y")
+x, y = hl.Var("x"), hl.Var("y")
 PIXELS = np.arange(12, dtype=np.uint8).reshape(3, 4)
 
 

@@ -8,7 +8,7 @@ from string import Template
 
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
-from pygments.lexers import get_lexer_by_name
+from pygments.lexers import get_lexer_by_alias
 
 # A text, and the stage of each of its lines.
 Staged = tuple[str, list[str | None]]
@@ -39,7 +39,7 @@ def staged_assembly(text: str, file: str, stages: list[str | None]) -> Staged:
 
 def _pane(title: str, language: str, staged: Staged, numbers: dict[str, int]) -> str:
     text, stages = staged
-    lexer = get_lexer_by_name(language, stripnl=False)
+    lexer = get_lexer_by_alias(language, stripnl=False)
     coloured = highlight(text.replace("\r", " "), lexer, HtmlFormatter(nowrap=True)).split("\n")
     lines = (
         f'<div data-stage="{numbers[stage]}">{line}</div>' if stage else f"<div>{line}</div>"

@@ -63,7 +63,7 @@ def thread_count() -> int:
             )
         if setting and int(setting):
             return min(int(setting), sys.maxsize)
-    return (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
+    return os.process_cpu_count() or 1
 
 
 def _after_fork() -> None:

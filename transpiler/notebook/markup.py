@@ -8,7 +8,7 @@ from pathlib import Path
 
 lazy from pygments import highlight
 lazy from pygments.formatters import HtmlFormatter
-lazy from pygments.lexers import get_lexer_by_name
+lazy from pygments.lexers import get_lexer_by_alias
 
 _STYLE = re.sub(r"\s+", " ", re.sub(r"/\*.*?\*/", "", Path(__file__).with_suffix(".css").read_text("utf-8")))
 _MOST_HIGHLIGHTED = 300_000
@@ -46,7 +46,7 @@ def highlighted(text: str, language: str) -> Html:
         return element("pre", text)
     plain = text.encode(errors="backslashreplace").decode()
     formatter: HtmlFormatter[str] = HtmlFormatter(nowrap=True, classprefix="tp-")
-    return element("pre", Html(highlight(plain, get_lexer_by_name(language), formatter).rstrip("\n")))
+    return element("pre", Html(highlight(plain, get_lexer_by_alias(language), formatter).rstrip("\n")))
 
 
 def picture(data: bytes, kind: str, **attributes: object) -> Html:

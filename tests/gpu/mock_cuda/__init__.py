@@ -1,14 +1,14 @@
 """CUDA without a GPU: a driver and an nvcc that run kernels in this process, and NVIDIA's real compilers."""
 
-import importlib.util
 import os
 import shlex
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 HERE = Path(__file__).parent
-TOOLKIT = Path(next(iter(importlib.util.find_spec("nvidia").submodule_search_locations))) / "cu13"
+TOOLKIT = Path(sysconfig.get_path("platlib"), "nvidia", "cu13")
 NVCC = TOOLKIT / "bin" / "nvcc"
 
 
