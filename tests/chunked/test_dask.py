@@ -1,5 +1,7 @@
 """`realize_dask` equals `realize`."""
 
+import pickle
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -222,3 +224,17 @@ def test_large_blocks_are_read_where_they_lie(kind, monkeypatch):
         np.testing.assert_array_equal(ours.compute(), theirs, strict=True)
     joined = [box[0][1] * box[1][1] for parameter, box in made if parameter.name == "image"]
     assert kind in ("rounded", "scan") or max(joined) < pixels.size / 100
+
+
+def test_the_result_acts_as_any_dask_array():
+    image, _, total = box_sum()
+    lazy, expected = agree(total, [83, 61], image), summed(PIXELS)
+    plain = da.from_array(expected, 30)
+    for result in (lazy.compute(scheduler="sync"), np.asarray(lazy), *da.compute(lazy), lazy.persist()):
+        np.testing.assert_array_equal(result, expected)
+    for zeros in (plain - lazy, lazy - plain, np.subtract(plain, lazy), plain != lazy, lazy - lazy):
+        assert not zeros.compute().any()
+    np.testing.assert_array_equal(np.stack([plain, pickle.loads(pickle.dumps(lazy))]), [expected] * 2)
+    assert not np.shares_memory(lazy.compute(), lazy.compute(num_workers=1))
+    lazy[3] = expected[3] = 0
+    np.testing.assert_array_equal(lazy.compute(), expected)

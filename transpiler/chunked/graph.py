@@ -28,6 +28,8 @@ try:
     import dask.array
     from dask.base import tokenize
     from dask.highlevelgraph import HighLevelGraph
+
+    from .result import Result
 except ImportError:
     raise HalideError("realize_dask needs Dask.", "pip install 'dask[array]'.") from None
 
@@ -227,5 +229,5 @@ def realize_dask(program: Program, sizes: Sequence[int], inputs: Any, chunks: An
             {} if own == name else {(own, *at): (operator.getitem, (name, *at), number) for at in needs}
         )
         layers = HighLevelGraph.from_collections(own, graph | picks, planner.arrays)
-        results.append(_dask.Array(layers, own, layout, numpy_dtype(output.dtype)))
+        results.append(Result(layers, own, layout, numpy_dtype(output.dtype)))
     return results[0] if len(results) == 1 else tuple(results)

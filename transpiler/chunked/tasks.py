@@ -131,7 +131,8 @@ class Chunk:
     def __init__(self, whole: Part, places: list[list[Place]]) -> None:
         self._whole, self._places = whole, places
 
-    def __call__(self, payload: bytes, *sources: Any) -> Array | Sequence[Array]:
+    def __call__(self, payload: bytes, *sources: Any, into: Piece | None = None) -> Array | Sequence[Array]:
+        """`into` is all of a lone output, to be written in place."""
         compiled, remaining = loaded(payload), iter(sources)
         inputs = [
             [
@@ -140,7 +141,8 @@ class Chunk:
             ]
             for places in self._places
         ]
-        results = [_new(output, self._whole.box) for output in compiled.outputs]
+        box = self._whole.box
+        results = [Piece(box, into.view(box)) if into else _new(output, box) for output in compiled.outputs]
         try:
             parts = _parts(compiled, self._whole, inputs)
         except HalideError:  # A schedule may round a border up to more than the input has.
