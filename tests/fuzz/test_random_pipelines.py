@@ -30,7 +30,12 @@ CLANG_FAULTS = [(AARCH64, 312796599)] + [
         836572765,
     )
 ]
-SEEDS = {"jit": range(60), "sanitize": range(100, 120), "halide": range(200, 225), "auto": range(400, 450)}
+SEEDS = {
+    "jit": range(60),
+    "sanitize": [*range(100, 120), 468629462],
+    "halide": range(200, 225),
+    "auto": range(400, 450),
+}
 
 
 @pytest.fixture(scope="module")

@@ -291,8 +291,11 @@ class Expressions:
         if node.args[0].is_const and level == ORDER:
             a, b, symbol = b, a, symbol.replace("<", ">")
         constant = node.args[1]
-        if level == EQUALITY and constant.is_const and _never_wraps_to(a, constant):
-            # gcc looks through the cast, and warns that it knows the answer.
+        # Naming may have made one variable of two.
+        if is_reflexive := a.text == b.text and constant.type.is_integer and not node.sticky:
+            symbol, level = _OPERATORS[op.EQ if node.op in (op.EQ, op.LE) else op.NE]
+        if is_reflexive or (level == EQUALITY and constant.is_const and _never_wraps_to(a, constant)):
+            # Compilers would warn that they know the answer, and gcc looks through a cast to find it.
             a, b = _infix("^", BITS, a, b, _common(a, b), -math.inf, math.inf), _integer_literal(0)
         return _infix(symbol, level, a, b, I32, 0, 1)
 
