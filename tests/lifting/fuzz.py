@@ -51,7 +51,9 @@ def compare(seeds, target="host"):
         return [line for seed in seeds for line in compare([seed], target)[0]], 0
     with tempfile.TemporaryDirectory() as folder:
         run = partial(subprocess.run, cwd=folder, check=True, stdout=subprocess.PIPE, text=True, timeout=600)
-        Path(folder, "old.c").write_text(text.replace("long long nest_", "long long old_nest_"))
+        # Even unoptimised, gcc drops a read whose value is multiplied by a known 0, and it would go unseen.
+        old = text.replace("long long nest_", "long long old_nest_").replace("const ", "const volatile ")
+        Path(folder, "old.c").write_text(old)
         Path(folder, "new.c").write_text(
             "extern int taken;\n" + new.replace("return is_done", "return taken |= is_done, is_done")
         )

@@ -374,3 +374,12 @@ def test_fused_channels_and_columns_are_one_dense_row(channels, target, tmp_path
         "or",
         "prefetch",
     }
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.float32])
+@pytest.mark.parametrize("mask", [3, 15, 127])
+def test_a_look_up_whose_place_turns_out_to_be_fixed(target, dtype, mask):
+    keys, table = hl.Buffer(np.arange(70, dtype=np.uint8)), hl.Buffer(np.arange(256).astype(dtype))
+    f = hl.lambda_func(x, table[(255 | (hl.i32(keys[x]) | 1)) & mask] + table[hl.i32(keys[x])])
+    np.testing.assert_array_equal(realized(f.vectorize(x, 32), [70], target), mask + np.arange(70))

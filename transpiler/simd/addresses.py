@@ -57,7 +57,8 @@ class Addresses:
                 return make(op.LOAD, node.type, (pointer, self._joined(*parts)), node.value)
             lanes = node.type if node.type.bits == 32 else U32
             found = _as_element(make(GATHER, lanes, (pointer, *parts), node.type), node)
-        if found is None:
+        # Narrowing may show that the lanes are all alike, and only a vector can be gathered.
+        if found is None or not self._narrower.varies(found):
             return node
         return found if node.type.is_float else build.assume(found, node.lo, node.hi)
 
