@@ -59,3 +59,8 @@ def test_random_nests(first):
     problems, ran = compare(range(first, first + BATCH))
     assert problems == []
     assert ran > BATCH // 2
+
+
+def test_a_skipped_iteration_reads_nothing_beyond_the_others():
+    """Its index is a truncated half, whose bounds are loose by one."""
+    assert compare([1486712]) == ([], 1)

@@ -239,6 +239,18 @@ class Bounds:
             )
         return self.simplified(lo), self.simplified(hi)
 
+    def confined(self, node: Node, domain: Domain) -> Node:
+        """With each counter held to its range in the domain."""
+        held = {}
+        for twin in dict.fromkeys(domain.absorbed.values()):
+            counter = self.int32(twin)
+            assert isinstance(counter, Variable)
+            value: Node = counter
+            for name, end, usual in zip((op.MAX, op.MIN), domain.box[twin], self.box[twin], strict=True):
+                value = value if end is usual else build.binary(name, value, self.int32(end))
+            held[counter] = value
+        return substitution(held)(node)
+
     def require_some(self, domain: Domain, at: int) -> None:
         for twin in dict.fromkeys(domain.absorbed.values()):
             self.require(build.le(*domain.box[twin]), "part of it never runs", at)

@@ -90,6 +90,8 @@ def guarded_site(
         if has_data(node) and index.extent(lo, hi).lo > MOST_TABLE_ENTRIES:
             raise Unliftable(f"an index into {memory.name} comes from the data, and has no known bounds", at)
         bounds.require(build.le(lo, hi) if limiting else build.TRUE, "part of it never runs", at)
+        if not has_data(node) and not bounds.is_tight([coordinate]):
+            node = bounds.confined(node, domain)  # The span's own ends may never be reached.
         node = node if hi is most else build.binary("min", node, bounds.int32(hi))
         coordinates.append(node if lo is least else build.binary("max", node, bounds.int32(lo)))
         spans.append((lo, hi))
