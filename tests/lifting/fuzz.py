@@ -62,6 +62,7 @@ def compare(seeds, target="host"):
             [
                 "gcc",
                 "-w",
+                "-fno-builtin",  # gcc would fold abs(a * b), and with it the check for overflow.
                 f"-fsanitize=thread,{UNDEFINED}",
                 "-fsanitize-undefined-trap-on-error",
                 "-c",
