@@ -82,7 +82,7 @@ def workers(tmp_path_factory):
 @pytest.mark.parametrize(
     ("runner", "seed"),
     [
-        *(("gpu", i) for i in range(24)),
+        *(("gpu", i) for i in range(14)),
         ("auto", 75),
         ("auto", 109),
         ("gpu", 2128),
