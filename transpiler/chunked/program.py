@@ -49,7 +49,7 @@ def _narrow_fold(function: Function) -> None:
         return make(op.PROMISE, I32, (folded, lo.node, hi.node))
 
     stage.values = tuple(
-        make(op.CALL, call.type, tuple(map(promised, call.args, function.args, strict=False)), call.value)
+        make(op.CALL, call.type, tuple(map(promised, call.args, function.args, strict=True)), call.value)
         for call in stage.values
     )
 

@@ -136,7 +136,7 @@ class Functions:
         self._define(inner, replace(run, parameters=[*run.parameters, GPU_CALL]), "static ")
         names = self._file.names.nested()
         own, passed = names.fresh("gpu"), [names.declare(parameter) for parameter in run.parameters]
-        declared = ", ".join(map(declaration, (p.type for p in run.parameters), passed, strict=False))
+        declared = ", ".join(map(declaration, (p.type for p in run.parameters), passed, strict=True))
         self._file.functions[run.name] = c_function(
             "\n".join(wrapped(f"{linkage}int {run.name}({declared})", "")),
             f"{self.use('tp_gpu_call')} {own};",

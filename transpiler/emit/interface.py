@@ -36,7 +36,7 @@ class Signature:
             names.reserve(taken)
         self.names = [names.declare(parameter) for parameter in module.parameters]
         self.passed = ", ".join(self.names)
-        declared = ", ".join(map(declaration, (p.type for p in module.parameters), self.names, strict=False))
+        declared = ", ".join(map(declaration, (p.type for p in module.parameters), self.names, strict=True))
         self.run, self.size, self.with_scratch = (
             "\n".join(wrapped(linkage + text, ""))
             for text in (

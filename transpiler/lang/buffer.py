@@ -285,7 +285,7 @@ class Buffer(BufferDevices):
         return to_pil(self)
 
     def _repr_html_(self) -> str | None:
-        return None if self.array is None else str(buffer_html(self))
+        return None if self.array is None else buffer_html(self)
 
     def _stored(self) -> tuple[dict[str, Any], Array]:
         """A description in plain data, and the elements in the order that they have in memory."""

@@ -76,7 +76,7 @@ class ExternFunction:
                     f"but {node!r} is {node.type}.",
                     "convert it with hl.cast.",
                 )
-        return wrap(function(*map(build.cast, function.parameters, nodes, strict=False)))
+        return wrap(function(*map(build.cast, function.parameters, nodes, strict=True)))
 
 
 def _may_pass(node: Node, dtype: DType) -> bool:

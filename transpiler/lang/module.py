@@ -207,8 +207,7 @@ class Module:
 
     def _schedule_for(self, path: str) -> bytes:
         text = self._scheduled.schedule_source or NO_SCHEDULE
-        data: bytes = replacement_for(path, text, str(self._target))
-        return data
+        return replacement_for(path, text, str(self._target))
 
     def _with_dsp_files(self, files: dict[str, bytes], host: str) -> dict[str, bytes]:
         texts = Products(self._name, self.resolve_submodules()._exports, self._target).for_dsp(

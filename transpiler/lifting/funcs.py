@@ -272,7 +272,7 @@ class Builder:
             self._add(
                 function,
                 place,
-                [_bundle([*map(build.select, *part, strict=False)]) for part in parts],
+                [_bundle([*map(build.select, *part, strict=True)]) for part in parts],
                 definition.domain,
             )
 

@@ -58,7 +58,7 @@ class Embedding:
             bound = self.buffers[buffer.parameter]
             body.append(Let(buffer.layout.pointer, bound.pointer))
             for variables, values in zip(buffer.actual, bound.dims, strict=True):
-                body += map(Let, variables, values, strict=False)
+                body += map(Let, variables, values, strict=True)
         bounds = (*nest.regions.inliner.early_reads, *nest.regions.definitions)
         return [*rewrite(body, arguments.substitute), *(s for s in bounds if not isinstance(s, Check))]
 

@@ -96,7 +96,7 @@ def query_extern(producer: Producer, region: Region) -> tuple[Body, dict[Source,
             lo, hi = (index.coordinate(f"{source.name}_wanted_{end}{d}") for end in ("min", "max"))
             body += [
                 Let(lo, index.minimum(*mins)),
-                Let(hi, index.maximum(*map(index.last, mins, extents, strict=False))),
+                Let(hi, index.maximum(*map(index.last, mins, extents, strict=True))),
             ]
             regions[source].append((lo, hi))
     return [Let(nowhere, _NULL), *body], regions

@@ -115,7 +115,7 @@ class Gathers:
         with select.nested() as body:
             for node, variables in results.items():
                 chosen = select(build.select(is_wanted, node.args[0], select.bind(node.type, [*variables])))
-                body += map(select.assign, variables, chosen, strict=False)
+                body += map(select.assign, variables, chosen, strict=True)
         select.statements.append(For(plane, ends[0], ends[1], body, guarded=True, partition=Partition.Never))
 
     def _gather(self, group: list[Node]) -> None:
@@ -157,7 +157,7 @@ class Gathers:
         tests += [build.le(first, index.minimum(*limits).called("last_start")) for first in firsts]
         with select.nested() as slow:
             for node, registers in zip(group, self._by_lane(group, lanes), strict=True):
-                slow += map(select.assign, results[node], registers, strict=False)
+                slow += map(select.assign, results[node], registers, strict=True)
         select.statements.append(If(build.all_of(tests), fast, slow))
 
     def _crosses_rows(self, lanes: Node) -> bool:

@@ -93,7 +93,7 @@ class Selector:
             found = self._mask(node, mask_bits) if node.type is BOOL else self._values(node)
             if len(found) > 1 and self._has_long_sum and self._ends_part_of_sum(node):
                 held = [Variable(describe(node), register.type) for register in found]
-                self.statements += map(Let, held, found, strict=False)
+                self.statements += map(Let, held, found, strict=True)
                 found = [*held]
             self._known[key] = [register.called(describe(node)) for register in found] if node.args else found
         return self._known[key]
@@ -128,7 +128,7 @@ class Selector:
         named: Body = []
         if len(sources) > 1 and (computes_first or (self.isa.stores_last and window.element.bits > 8)):
             fresh = [Variable(f"{base_pointer(window.pointer).name}_new", source.type) for source in sources]
-            named, sources = [*map(Let, fresh, sources, strict=False)], [*fresh]
+            named, sources = [*map(Let, fresh, sources, strict=True)], [*fresh]
         written = self.isa.store(window, sources, order)
         return None if written is None else named + written
 

@@ -117,9 +117,9 @@ class VectorBody:
         # Each register is computed from the old values of them all.
         if any(not value.free.isdisjoint(targets[:i]) for i, value in enumerate(values)):
             fresh = [Variable(f"{name}_next", value.type) for value in values]
-            body += map(Let, fresh, values, strict=False)
+            body += map(Let, fresh, values, strict=True)
             values = [*fresh]
-        return [*body, *map(select.assign, targets, values, strict=False)]
+        return [*body, *map(select.assign, targets, values, strict=True)]
 
     def _stores(self, run: list[Store]) -> Body:
         body = self._begin([node for store in run for node in (store.offset, store.value)])

@@ -115,7 +115,7 @@ def _carrying(loop: For, body: Body, known: Node) -> Body | None:
     fresh = [Variable(f"{variable.name}_next", variable.type) for variable in held.values()]
     ahead: Body = [Let(new, use_held(later(block))) for new, block in zip(fresh, held, strict=True)]
     starts: Body = [Let(variable, first(block), mutable=True) for block, variable in held.items()]
-    body = [*ahead, *rewrite(body, use_held), *map(Assign, held.values(), fresh, strict=False)]
+    body = [*ahead, *rewrite(body, use_held), *map(Assign, held.values(), fresh, strict=True)]
     runs = build.le(loop.lo, loop.hi)
     return when(build.TRUE if runs is known else runs, [*starts, replace(loop, body=body)])
 

@@ -94,7 +94,7 @@ def _dealt(select: Selector, start: Node, terms: list[Weighted]) -> tuple[Regist
         else:
             rest.append(term)
     registers = select(start)
-    totals = None if start.equals(0) else [*map(paired, registers[::2], registers[1::2], strict=False)]
+    totals = None if start.equals(0) else [*map(paired, registers[::2], registers[1::2], strict=True)]
     for result, verb, operands, args in steps:
         if totals is None:
             totals = [call(f"W{result}_{verb}_{operands}", *each) for each in args]
