@@ -29,7 +29,7 @@ from .lower.naming import name_values
 from .lower.nest import Nest
 from .lower.offload import Extracted, Extractor, with_private_storage
 from .lower.partition import partition_scalar_loops
-from .lower.pipelining import without_pipelining
+from .lower.pipelining import with_loop_hints
 from .lower.platform import USER_CONTEXT, Platform
 from .lower.points import flattener
 from .lower.pressure import order_accumulators
@@ -63,7 +63,7 @@ class _Backend:
     ) -> None:
         self.platform, self.isa = platform, instruction_set(platform.target)
         self._alignments = Alignments(lambda pointer: alignments.get(pointer, platform.alignment), facts)
-        self._vectorizer = Vectorizer(self.isa, streams) if self.isa else None
+        self._vectorizer = Vectorizer(self.isa, streams, self._alignments) if self.isa else None
         self._threads = index.ONE if platform.is_bare else Variable("threads", INDEX, (1, MOST_THREADS))
         self._scratch, self._streams = Variable("scratch", SCRATCH), streams
         self.scratch_bytes = index.ZERO
@@ -79,7 +79,7 @@ class _Backend:
             body = vectorizer.isa.finish(body, self._alignments)
         body = branch_on_updates(carry_in_registers(partition_scalar_loops(body)))
         arch = self.platform.target.arch
-        body = without_pipelining(body) if arch is TargetArch.Hexagon else body
+        body = with_loop_hints(body) if arch is TargetArch.Hexagon else body
         body = step_down_columns(body) if arch is TargetArch.X86 else body
         self.memory = MemoryPlan(self._threads, typical, self.platform)
         body, self.scratch_bytes = self.memory.place(body, self._scratch)

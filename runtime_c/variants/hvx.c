@@ -11,12 +11,15 @@ typedef uint16_t tp_uint16s __attribute__((vector_size(TP_HVX_BYTES)));
 
 typedef uint32_t tp_uint32s __attribute__((vector_size(TP_HVX_BYTES)));
 
-/* Unless they are volatile, clang joins neighbouring loads into aligned ones that reach past the buffer. */
-static inline HVX_Vector tp_load(const void *at) { return *(const volatile tp_any_vector *)at; }
+/* clang joins neighbouring accesses into aligned ones that reach past the buffer, but not across an annotation.
+   That costs no code, where volatile would keep the loop from being pipelined. */
+#define TP_ALONE (void)__builtin_annotation(0, "alone")
+
+static inline HVX_Vector tp_load(const void *at) { return TP_ALONE, *(const tp_any_vector *)at; }
 
 static inline HVX_Vector tp_load_aligned(const void *at) { return *(const tp_aligned_vector *)at; }
 
-static inline void tp_store(void *at, HVX_Vector value) { *(tp_any_vector *)at = value; }
+static inline void tp_store(void *at, HVX_Vector value) { TP_ALONE, *(tp_any_vector *)at = value; }
 
 static inline void tp_store_aligned(void *at, HVX_Vector value) { *(tp_aligned_vector *)at = value; }
 

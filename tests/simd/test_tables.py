@@ -100,7 +100,7 @@ REFERENCES = {
     "rounding_halving_add": exact(lambda a, b: (a + b + 1) >> 1),
     "absd": exact(lambda a, b: abs(a - b)),
     "mul_high": exact(lambda a, b, dtype: a * b >> 8 * dtype.itemsize),
-    isa.ROUNDING_MUL_HIGH: exact(lambda a, b: a * b + (1 << 14) >> 15),
+    isa.ROUNDING_MUL_HIGH: exact(lambda a, b, dtype: (a * b >> 8 * dtype.itemsize - 2) + 1 >> 1),
     isa.PAIR_SUM: lambda a, b: (
         saturated(products(a, b, ("u1", "i1"), 2), "i2")
         if a.itemsize == 2
@@ -130,7 +130,7 @@ def operands_for(name, dtype, rng):
     elif name in (op.SHL, op.SHR):
         operands[1] = rng.integers(0, 8 * dtype.itemsize, count).astype(dtype)
     elif name == isa.ROUNDING_MUL_HIGH:
-        operands[0] = np.maximum(operands[0], -32767)  # Where x86 wraps, the others saturate.
+        operands[0] = np.maximum(operands[0], -np.iinfo(dtype).max)  # Where x86 wraps, the others saturate.
     elif "fm" in name:
         operands = [rng.integers(1, 99, count).astype(dtype) for _ in operands]
     return operands

@@ -30,7 +30,7 @@ class Alignments:
     """`of_pointer` gives a power of two that divides an array's address, and `before` has run already."""
 
     def __init__(self, of_pointer: Callable[[Variable], int], before: Body) -> None:
-        self._of_pointer, self._before = of_pointer, list(before)
+        self.of_pointer, self._before = of_pointer, list(before)
         self._values: dict[Variable, Node] = {}
         self._changing: set[Variable] = set()
 
@@ -60,5 +60,5 @@ class Alignments:
     def remainder(self, pointer: Variable, offset: Node, size: int, modulus: int) -> int | None:
         """Of the address of an element of `size` bytes, if it is always the same."""
         rest, constant = index.split_offset(self._expanded(offset))
-        is_known = self._of_pointer(pointer) >= modulus and rest.size <= _LARGEST_FOLLOWED * 4
+        is_known = self.of_pointer(pointer) >= modulus and rest.size <= _LARGEST_FOLLOWED * 4
         return constant * size % modulus if is_known and divisor(rest) * size >= modulus else None

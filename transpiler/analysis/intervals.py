@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
-from ..ir.ranges import unwrapped_range, wraps
+from ..ir.ranges import range_from_bounds, wraps
 from ..ir.types import BOOL, I32, I64, INDEX, DType
 from .prove import slacks, solve, split_slack
 
@@ -210,12 +210,13 @@ class Intervals:
 
     def _wrapped(self, node: Node) -> Interval:
         """Exact bounds if they turn out to fit the type, and otherwise all that the type allows."""
-        least, most = unwrapped_range(node.op, node.type, node.args)
+        least, most = range_from_bounds(node.op, node.type, *node.args)
+        fits_always = node.type.holds(least, most)
         is_scaling = node.op != op.SHL or node.args[1].is_const
-        if max(-least, most) > 2 * _SAFE or not is_scaling or (node.type.bits == 64 and wraps(node)):
+        if max(-least, most) > 2 * _SAFE or not is_scaling or (node.type.bits == 64 and not fits_always):
             return _constants(node)
         lo, hi = self._unwrapped(node)
-        if not wraps(node):
+        if fits_always:
             return lo, hi
         limits = index.number(int(node.type.lo)), index.number(int(node.type.hi))
         fits = build.all_of((build.le(limits[0], lo), build.le(hi, limits[1])))

@@ -12,7 +12,7 @@ from ..ir import index, op
 from ..ir.build import logical_not
 from ..ir.cfunction import WORLD, CFunction
 from ..ir.node import Node, Variable, make
-from ..ir.ranges import unwrapped_range, wraps
+from ..ir.ranges import range_from_bounds, wraps
 from ..ir.types import BOOL, F32, I32, I64, INDEX, U32, U64, DType, Number, c_name
 from ..lower.platform import Platform
 from .helpers import CLAMP, TRUNCATE
@@ -452,18 +452,9 @@ def _place_among_limits(node: Node) -> tuple[bool, bool, int]:
     return node.is_const, not any(variable.owner for variable in node.free), -node.size
 
 
-class _Bounds(NamedTuple):
-    lo: Number
-    hi: Number
-
-
-def _result_range(name: str, a: Code, b: Code) -> tuple[Number, Number]:
-    return unwrapped_range(name, I64, (_Bounds(a.lo, a.hi), _Bounds(b.lo, b.hi)))  # type: ignore[arg-type]
-
-
 def _exact(name: str, a: Code, b: Code) -> Code:
     """An operation on coordinates, which never overflows 64 bits."""
-    lo, hi = _result_range(name, a, b)
+    lo, hi = range_from_bounds(name, I64, a, b)
     a, b = (_cast(I64, x) if x.ctype is U64 else x for x in (a, b))
     if _common(a, b) is not I64 and not (_common(a, b) is I32 and I32.holds(lo, hi)):
         a, b = (a, _cast(I64, b)) if a.text.isdigit() else (_cast(I64, a), b)
@@ -472,7 +463,7 @@ def _exact(name: str, a: Code, b: Code) -> Code:
 
 def _ring(name: str, a: Code, b: Code, bits: int) -> Code:
     """An operation that is right modulo 2**bits. Where a signed one could overflow, it is made unsigned."""
-    lo, hi = _result_range(name, a, b)
+    lo, hi = range_from_bounds(name, I64, a, b)
     is_shift = name == op.SHL
 
     def is_exact(ctype: DType) -> bool:

@@ -36,6 +36,8 @@ class _Printer:
             case stmt.ParallelFor():
                 call = f"{s.task.name}({text(s.variable, *s.arguments)})"
                 return f"parallel {text(s.variable)} in [{text(s.lo, s.hi)}]: {call}"
+            case stmt.Run():
+                return f"{s.task.name}({text(*s.arguments)})"
             case stmt.If():
                 return f"if {text(s.condition)}:"
             case stmt.Comment():

@@ -101,6 +101,7 @@ class Statements:
                     comment_lines([f"Scalar: {reason}." for reason in s.scalar], indent) if s.scalar else []
                 )
                 notes += [f"{indent}#pragma clang loop pipeline(disable)"] * s.keeps_order
+                notes += [f"{indent}#pragma clang loop unroll(disable)"] * s.stays_rolled
                 with self.names.scope():
                     return notes + self.braced(
                         self.loop_head(s.variable, s.lo, s.hi, s.step, s.skip), s.body, indent
@@ -127,6 +128,12 @@ class Statements:
                 return [f"{declaration(text.type_of(s.variable), name, not s.mutable)} = {value};"]
             case stmt.Assign():
                 return [f"{text(s.variable)} = {text(s.value)};"]
+            case stmt.Run():
+                call = f"{self.context.name_of(s.task)}({', '.join(map(text, s.arguments))});"
+                if not s.task.result:
+                    return [call]
+                status = names.fresh("status")
+                return [f"const int {status} = {call}", f"if ({status} != 0) return {status};"]
             case stmt.VectorStore():
                 return [
                     text.fill(s.access.template, [text.address(s.pointer, s.offset), text(s.value)]) + ";"

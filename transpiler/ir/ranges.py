@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from itertools import permutations, product
+from typing import Any, Protocol
 
 from . import op
 from .arithmetic import ON_FLOATS, ON_INTEGERS, euclidean_div, round_to
@@ -10,6 +11,14 @@ from .types import BOOL, DType, Number
 lazy from .node import Node
 
 Range = tuple[Any, Any]
+
+
+class Bounded(Protocol):
+    @property
+    def lo(self) -> Number: ...
+    @property
+    def hi(self) -> Number: ...
+
 
 _SAME_AS_FIRST = frozenset((op.LIKELY, op.STRICT))
 _ANY_FLOAT = (-math.inf, math.inf)
@@ -45,6 +54,13 @@ def unwrapped_range(name: str, dtype: DType, args: tuple[Node, ...], value: Any 
             lo += scale * (arg.lo if scale > 0 else arg.hi)
             hi += scale * (arg.hi if scale > 0 else arg.lo)
         return lo, hi
+    if name == op.ADD and (blend := _blend(uncast(args[0]), uncast(args[1]))):
+        return blend
+    return range_from_bounds(name, dtype, *args)
+
+
+def range_from_bounds(name: str, dtype: DType, *args: Bounded) -> Range:
+    """The same, from nothing but the operands' bounds."""
     rule = _INTEGER_RULES.get(name)
     return rule(dtype, *args) if rule else (dtype.lo, dtype.hi)
 
@@ -52,6 +68,32 @@ def unwrapped_range(name: str, dtype: DType, args: tuple[Node, ...], value: Any 
 def wraps(node: Node) -> bool:
     """Whether the operation's exact result may not fit its type."""
     return not node.type.holds(*unwrapped_range(node.op, node.type, node.args, node.value))
+
+
+def uncast(node: Node) -> Node:
+    """An integer without the casts that keep its value."""
+    while node.op == op.CAST and node.args[0].type.is_integer and node.args[0].fits(node.type):
+        node = node.args[0]
+    return node
+
+
+def _complements(weight: Node, rest: Node) -> Number | None:
+    """What two weights add up to, if neither is negative and the second is a constant less the first."""
+    weight, rest = uncast(weight), uncast(rest)
+    if rest.op not in (op.SUB, op.NOT) or uncast(rest.args[-1]) is not weight or min(weight.lo, rest.lo) < 0:
+        return None
+    if rest.op == op.NOT:
+        return rest.type.hi
+    return rest.args[0].lo if rest.args[0].is_const and not wraps(rest) else None
+
+
+def _blend(a: Node, b: Node) -> Range | None:
+    """A sum of the form `p * w + q * (whole - w)` lies between its ends."""
+    if a.op == b.op == op.MUL and not wraps(a) and not wraps(b):
+        for (p, w), (q, v) in product(permutations(a.args), permutations(b.args)):
+            if whole := _complements(w, v) or _complements(v, w):
+                return max(a.lo + b.lo, min(p.lo, q.lo) * whole), min(a.hi + b.hi, max(p.hi, q.hi) * whole)
+    return None
 
 
 def _corners(function: Callable[[Any, Any], Any], a: Node, b: Node) -> Range:

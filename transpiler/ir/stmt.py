@@ -193,6 +193,7 @@ class For(Stmt):
     partition: Partition = Partition.Auto
     location: Location | None = None  # of the directive that set the kind
     keeps_order: bool = False  # the C compiler is told not to overlap its iterations
+    stays_rolled: bool = False  # whether the C compiler is told not to unroll it
     scalar: tuple[str, ...] = ()  # what it does without the vectors that were asked for, and why
     spread: Spread | None = None
     EXPRESSIONS = ("lo", "hi", "skip")
@@ -326,15 +327,22 @@ class Subroutine:
 
 
 @dataclass(eq=False)
-class ParallelFor(Stmt):
-    """Calls a subroutine once for each value of the variable, on up to `threads` threads."""
+class Run(Stmt):
+    """Calls a subroutine."""
+
+    task: Subroutine
+    arguments: tuple[Node, ...]
+    EXPRESSIONS: ClassVar[tuple[str, ...]] = ("arguments",)
+
+
+@dataclass(eq=False)
+class ParallelFor(Run):
+    """Calls it on up to `threads` threads, with each value of the variable before the other arguments."""
 
     variable: Variable
     lo: Node
     hi: Node
     threads: Node
-    task: Subroutine
-    arguments: tuple[Node, ...]  # those after the variable
     EXPRESSIONS = ("lo", "hi", "threads", "arguments")
 
 
@@ -397,7 +405,7 @@ def written_by(body: Body) -> set[Variable]:
             found.add(stmt.variable)
         elif isinstance(stmt, (Store, Describe)):
             found.add(base_pointer(stmt.pointer))
-        elif isinstance(stmt, (Evaluate, ParallelFor)) or (
+        elif isinstance(stmt, (Evaluate, Run)) or (
             isinstance(stmt, Let) and stmt.value.op == op.EXTERN and not stmt.value.value.pure
         ):
             found.update(v for node in stmt.expressions() for v in node.free if is_writable_pointer(v))

@@ -116,6 +116,9 @@ def widening_shift_right(a: ExprLike, b: ExprLike) -> Expr:
 
 def _rounded_right(value: Term, count: Term) -> Term:
     """For a count of at least 0: the last bit that is shifted out is added back."""
+    if count.node.is_const and 0 < count.node.value < value.type.bits < 64:
+        places: int = count.node.value
+        return (value.to(value.type.wider) + (1 << places - 1) >> places).to(value.type)
     last_out = shift(op.SHR, value, count.max(1) - 1) & 1
     return shift(op.SHR, value, count) + where(count > 0, last_out, 0)
 

@@ -2,7 +2,7 @@
 
 from ..ir import build, op
 from ..ir.printer import expression_text
-from ..ir.stmt import Body, Comment, For, ParallelFor, Stmt, walk
+from ..ir.stmt import Body, Comment, For, Run, Stmt, walk
 from ..program.function import Definition, Function
 from ..program.wrappers import callee
 from .graph import Producer, StageBody
@@ -58,7 +58,7 @@ class Captions:
 
 
 def _first_owner(stmt: Stmt) -> str | None:
-    first = next((s for s in walk([stmt]) if isinstance(s, (Comment, For, ParallelFor))), None)
+    first = next((s for s in walk([stmt]) if isinstance(s, (Comment, For, Run))), None)
     return first.variable.owner if isinstance(first, For) else None
 
 

@@ -1,13 +1,14 @@
-"""Marks the loops whose iterations a compiler must not overlap.
+"""Marks the loops whose iterations a compiler must not overlap, and those that it should not unroll.
 
 On Hexagon, clang 19's software pipeliner misses dependences that go through memory from one iteration to a
-later one, and has miscompiled a scalar loop with several stores to one array.
+later one, and has miscompiled a scalar loop with several stores to one array. A row has too few vectors
+to gain by unrolling, and the unrolled loop is not pipelined.
 """
 
 from collections import Counter
 
-from ..ir import op
-from ..ir.stmt import Body, For, Store, base_pointer, expressions_in, walk, written_by
+from ..ir import index, op
+from ..ir.stmt import Body, For, Store, VectorStore, base_pointer, expressions_in, walk, written_by
 from ..ir.traverse import find
 
 
@@ -21,9 +22,13 @@ def _is_at_risk(loop: For) -> bool:
     return not reads.isdisjoint(written_by(loop.body)) or max(stores.values(), default=0) > 1
 
 
-def without_pipelining(body: Body) -> Body:
-    result = [stmt.changed(body=without_pipelining) for stmt in body]
+def _is_row_of_vectors(loop: For) -> bool:
+    return not index.extent(loop.lo, loop.hi).is_const and any(type(s) is VectorStore for s in loop.body)
+
+
+def with_loop_hints(body: Body) -> Body:
+    result = [stmt.changed(body=with_loop_hints) for stmt in body]
     for loop in result:
         if isinstance(loop, For):
-            loop.keeps_order = _is_at_risk(loop)
+            loop.keeps_order, loop.stays_rolled = _is_at_risk(loop), _is_row_of_vectors(loop)
     return result

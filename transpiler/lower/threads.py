@@ -18,6 +18,7 @@ from ..ir.stmt import (
     ParallelFor,
     Print,
     Return,
+    Run,
     Store,
     Subroutine,
     VectorStore,
@@ -143,9 +144,9 @@ class Outliner:
                 result.append(stmt.changed(body=self.body))
         return result
 
-    def _outline(self, loop: For, stage: Comment) -> ParallelFor:
-        body = without_dead_code(without_threads(loop.body))
+    def _outline(self, loop: For, stage: Comment) -> Run:
         free, is_parallel = free_in([loop]) - {WORLD}, loop.kind is LoopKind.PARALLEL
+        body = without_dead_code(without_threads(loop.body if is_parallel else [loop]))
         can_fail = any(isinstance(stmt, Check) for stmt in walk(body))
         used = free_in(body) & free
         order = dict.fromkeys(
@@ -154,20 +155,20 @@ class Outliner:
         reports = can_fail or any(isinstance(stmt, Print) for stmt in walk(body))
         order |= dict.fromkeys(self._extra * reports)
         shared = sorted(order, key=lambda v: (not is_pointer(v), v.name))
-        kind = "parallel loop" if is_parallel else "loop"
+        what = "One iteration of the parallel loop" if is_parallel else "The loop"
         task = Subroutine(
-            f"{loop.variable.owner}_task",
-            [loop.variable, *shared],
+            f"{loop.variable.owner}_{'task' if is_parallel else 'rows'}",
+            [loop.variable] * is_parallel + shared,
             body + [Return(build.const(I32, 0))] * can_fail,
             I32 if can_fail else None,
-            f"One iteration of the {kind} over {loop.variable.name} of {stage.text}.",
+            f"{what} over {loop.variable.name} of {stage.text}.",
             stage,
             self._restricts and not any(isinstance(stmt, (AtomicAdd, Exclusive)) for stmt in walk(body)),
         )
         self.tasks.append(task)
+        if not is_parallel:
+            return Run(task, tuple(shared))
         is_small = build.lt(_work([loop], {}, free - {THREAD}), index.number(_LEAST_SHARED_WORK))
         is_small = build.any_of((build.le(loop.hi, loop.lo), *[is_small] * (is_small.size < 120)))
-        threads = (
-            build.select(is_small, index.ONE, self._threads).called("team") if is_parallel else index.ONE
-        )
-        return ParallelFor(loop.variable, loop.lo, loop.hi, threads, task, tuple(shared))
+        threads = build.select(is_small, index.ONE, self._threads).called("team")
+        return ParallelFor(task, tuple(shared), loop.variable, loop.lo, loop.hi, threads)

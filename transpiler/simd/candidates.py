@@ -1,10 +1,13 @@
 """The ways to run a loop body in lanes, and which of them costs least."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from ..analysis.alignment import Alignments
 from ..ir import op
 from ..ir.node import Node, Variable
-from ..ir.stmt import Body, For, Store, declared_by, expressions_in, walk
+from ..ir.stmt import Body, For, Stmt, Store, base_pointer, declared_by, expressions_in, walk
 from ..ir.traverse import find, postorder, use_counts
 from ..ir.types import BOOL, F32, INDEX, dtype
 from .functions import VectorFunctions
@@ -14,11 +17,11 @@ from .narrow import Narrower
 from .reductions import Reduction, find_reduction
 from .report import computed_in
 from .select import Selector
+from .slides import sliding
 from .statements import VectorBody, narrowed, varying_in
 
-# Against 1 for an instruction.
-_LOAD_COST = 0.6
-_LANE_COST = 2
+_WORTH_SLIDING, _WORTH_REGROUPING = 0.9, 1.001  # of the plain cost
+_LANE_COST = 2  # against 1 for an instruction
 
 
 @dataclass
@@ -33,6 +36,7 @@ class Candidate:
     cost: float
     lane_loops: int
     fallbacks: list[str]
+    sliding: Candidate | None = None  # a cheaper one for consecutive vectors, whose `before` is for the first
 
 
 class Row:
@@ -45,13 +49,15 @@ class Row:
         reduction: Reduction | None,
         varying: set[Variable],
         functions: VectorFunctions,
+        start: Sequence[Stmt] = (),
     ) -> None:
+        self._start = [*start]
         self.body, self._loop, variable = body, replace(loop, body=body), loop.variable
         self._variable, self._reduction, self._varying = variable, reduction, varying
         self._functions, self._isa = functions, functions.isa
-        self._uses, self._inner = use_counts(expressions_in(body)), declared_by(body)
+        self._uses, self._inner = use_counts(expressions_in([*start, *body])), declared_by(body)
         self.period = period_of(expressions_in(body), variable)
-        trial, _ = self._narrowed(
+        trial, *_ = self._narrowed(
             Patterns(variable, max(4, self._isa.least_bits // 32), self.period, varying), pairs=False
         )
         nodes = postorder(expressions_in(trial), lambda node: not varying.isdisjoint(node.free))
@@ -73,10 +79,29 @@ class Row:
             raise Unvectorizable("its lanes would not all take the same path")
         return Row(loop, body, reduction, varying, functions)
 
-    def _narrowed(self, patterns: Patterns, pairs: bool) -> tuple[Body, list[Node]]:
+    def with_sliding(self, plain: Candidate, alignments: Alignments) -> Candidate:
+        isa, x = self._isa, self._variable
+        if not isa.slides or self._reduction or not self._loop.independent or self.period > 1:
+            return plain
+        # Aligned blocks are carried and shifted by the instruction set's own pass, which gains by regrouping.
+        arrays = {base_pointer(load) for load in find(expressions_in(self.body), op.LOAD) if x in load.free}
+        has_blocks = isa.block_bytes > 0 and all(alignments.of_pointer(a) >= isa.block_bytes for a in arrays)
+        if (found := sliding(self.body, x, isa, has_blocks)) is None:
+            return plain
+        with suppress(Unvectorizable):
+            varying = {x, *declared_by(found.start + found.body)}
+            row = Row(self._loop, found.body, None, varying, self._functions, found.start)
+            slid = row.cheapest(plain.lanes, 1)
+            is_cheaper = slid.cost <= plain.cost * (_WORTH_REGROUPING if has_blocks else _WORTH_SLIDING)
+            if is_cheaper and not slid.lane_loops and not slid.conditions:
+                return replace(plain, sliding=slid)
+        return plain
+
+    def _narrowed(self, patterns: Patterns, pairs: bool) -> tuple[Body, Body, list[Node]]:
         narrower = Narrower(self._isa, patterns, self._uses, self._loop, self._inner, pairs)
         body = self._reduction.narrowed(narrower) if self._reduction else narrowed(self.body, narrower)
-        return body, narrower.addresses.conditions
+        before = self._reduction.before if self._reduction else narrowed(self._start, narrower)
+        return body, before, narrower.addresses.conditions
 
     def cheapest(self, lanes: int, period: int) -> Candidate:
         """Tries each way of dealing lanes to wider registers, with and without sums of products."""
@@ -87,12 +112,12 @@ class Row:
         )
         candidates: list[Candidate] = []
         for pairs in (False, True) if narrowest < 32 or isa.sums_products else (False,):
-            body, conditions = self._narrowed(patterns, pairs)
+            body, start, conditions = self._narrowed(patterns, pairs)
             if pairs and not find(expressions_in(body), PAIR_SUM, WEIGHTED_SUM, SUM_ACROSS, *QUAD_SUMS):
                 break
             for split in isa.splits if deals else (Split.HALVES,):
                 selector = Selector(Arrangement(isa, lanes, narrowest, split), patterns, self._functions)
-                before = VectorBody(selector)(reduction.before) if reduction else []
+                before = VectorBody(selector)(start)
                 vector = VectorBody(selector)(body)
                 cost = self._cost(vector) + selector.lane_loops * lanes * _LANE_COST
                 after = reduction.finish(selector) if reduction else []
@@ -111,6 +136,4 @@ class Row:
         return min(candidates, key=lambda candidate: candidate.cost)
 
     def _cost(self, body: Body) -> float:
-        return sum(
-            _LOAD_COST if node.op == op.VECTOR_LOAD else 1 for node in computed_in(body, self._variable)
-        )
+        return sum(map(self._isa.weight, computed_in(body, self._variable)))

@@ -17,7 +17,7 @@ lazy from .select import Registers, Selector
 INVERT_MASK = "invert_mask"
 SATURATING_NARROW = "saturating_narrow"  # to half the width
 ROUNDING_SHR = "rounding_shr"  # by a constant, to the nearest and without overflow
-ROUNDING_MUL_HIGH = "rounding_mul_high"  # (a * b + 2**14) >> 15 on int16
+ROUNDING_MUL_HIGH = "rounding_mul_high"  # as the next, to the nearest
 DOUBLING_MUL_HIGH = "doubling_mul_high"  # a * b >> bits - 1, on signed lanes
 PAIR_SUM = "pair_sum"  # a * wa + b * wb from (a, wa, b, wb), in lanes twice as wide
 WEIGHTED_SUM = "weighted_sum"  # start + a * wa + ... from (start, a, wa, ...), where start is twice as wide
@@ -26,6 +26,8 @@ SIGNED_QUAD_SUM, UNSIGNED_QUAD_SUM = "signed_quad_sum", "unsigned_quad_sum"  # w
 QUAD_SUMS: tuple[str, ...] = (QUAD_SUM, SIGNED_QUAD_SUM, UNSIGNED_QUAD_SUM)
 # A total plus narrower values, or the products of two such, of which any may go to any lane.
 SUM_ACROSS = "sum_across"
+# The last n lanes of one vector, and then the first of another. The node holds n, modulo the lanes.
+SLIDE = "slide"
 
 
 class Unvectorizable(Exception):
@@ -95,8 +97,12 @@ class InstructionSet(abc.ABC):
     prefetches = False  # whether loops over large buffers are known to gain by it
     sums_products = False  # whether it has WEIGHTED_SUM
     rounds_shifts = False  # whether it has ROUNDING_SHR
+    rounds_for_free = False  # whether that costs no more than a plain shift
+    saturates_products = False  # whether the least value squared saturates in ROUNDING_MUL_HIGH, or wraps
     prefers_signed = False  # whether more can be done with signed lanes, from 16 bits up
     counts_steps = False  # whether its addresses come cheaper in a loop that counts steps of one size
+    slides = False  # whether it has SLIDE
+    light_body = 0  # a vector body that costs no more than this is doubled, to halve the loop's own share
     stores_last = False  # whether all of a wide value's registers are computed before any is stored
     needs_restrict = False  # whether the C compiler must move loads past stores to keep it busy
     predicates_tails = False  # whether it can store a part of a vector
@@ -106,6 +112,10 @@ class InstructionSet(abc.ABC):
 
     def has_lanes(self, dtype: DType) -> bool:
         return True
+
+    def weight(self, node: Node) -> float:
+        """What it costs, against 1 for most instructions."""
+        return 0.6 if node.op == op.VECTOR_LOAD else 1
 
     @abc.abstractmethod
     def register(self, dtype: DType, bits: int) -> DType: ...
@@ -160,6 +170,10 @@ class InstructionSet(abc.ABC):
     @abc.abstractmethod
     def fold_lanes(self, name: str, registers: Sequence[Node]) -> Node:
         """The sum, the least or the greatest of all the int32 lanes."""
+
+    def slide(self, low: Node, high: Node, lanes: DType, skipped: int) -> Node:
+        """What follows the first few lanes of `low`, filled up from `high`."""
+        raise Unvectorizable(f"{self.name} does not slide lanes")
 
     def finish(self, body: Body, alignments: Alignments) -> Body:
         """A last pass over the pipeline, once its loops are vectorised."""

@@ -3,10 +3,17 @@
 from ..ir import index, op
 from ..ir.node import Node, Variable
 from ..ir.traverse import postorder, substitute
-from ..ir.types import INDEX
+from ..ir.types import INDEX, DType, narrowest_integer
 from .isa import InstructionSet, Split
 
 _BLOCK_BITS = 128
+
+
+def holding(*nodes: Node, prefer_signed: bool = False) -> DType:
+    lo, hi = min(node.lo for node in nodes), max(node.hi for node in nodes)
+    found = narrowest_integer(lo, hi)
+    assert found is not None
+    return found.as_signed if prefer_signed and found.as_signed.holds(lo, hi) else found
 
 
 class Arrangement:

@@ -8,25 +8,20 @@ from collections import Counter
 
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
-from ..ir.ranges import wraps
+from ..ir.ranges import uncast, wraps
 from ..ir.stmt import For
-from ..ir.types import BOOL, F32, F64, I16, I32, INDEX, U32, DType, dtype, narrowest_integer
+from ..ir.term import Term
+from ..ir.types import BOOL, F32, F64, I32, INDEX, U32, DType, dtype
 from .addresses import Addresses
 from .division import divide
-from .isa import DOUBLING_MUL_HIGH, ROUNDING_MUL_HIGH, ROUNDING_SHR, SATURATING_NARROW, InstructionSet
-from .lanes import Patterns
+from .isa import DOUBLING_MUL_HIGH, SATURATING_NARROW, InstructionSet
+from .lanes import Patterns, holding
 from .positions import Positions
-from .sums import Sum, uncast
+from .shifts import Shift, Shifter
+from .sums import Sum
 
 _BITWISE = (op.AND, op.OR, op.XOR, op.NOT)
 _FIXED_WIDTH = ("absd", "halving_add", "rounding_halving_add", op.ABS)
-
-
-def holding(*nodes: Node, prefer_signed: bool = False) -> DType:
-    lo, hi = min(node.lo for node in nodes), max(node.hi for node in nodes)
-    found = narrowest_integer(lo, hi)
-    assert found is not None
-    return found.as_signed if prefer_signed and found.as_signed.holds(lo, hi) else found
 
 
 def _as_signed_shift(node: Node, result: DType) -> Node | None:
@@ -71,6 +66,7 @@ class Narrower:
         self.isa, self.patterns, self.uses, self.pairs = isa, patterns, uses, pairs
         self.addresses = Addresses(self, loop, inner)
         self._known: dict[tuple[Node, DType], Node] = {}
+        self._shifter = Shifter(self)
         self._loose = Positions(self.is_simple)
 
     def varies(self, node: Node) -> bool:
@@ -79,10 +75,10 @@ class Narrower:
     def is_simple(self, node: Node) -> bool:
         return not self.varies(node) or self.patterns(node) is not None
 
-    def _has(self, name: str, lanes: DType) -> bool:
+    def has(self, name: str, lanes: DType) -> bool:
         return self.isa.operation(name, lanes, self.isa.least_bits) is not None
 
-    def _holding(self, *nodes: Node) -> DType:
+    def holding(self, *nodes: Node) -> DType:
         return holding(*nodes, prefer_signed=self.isa.prefers_signed and holding(*nodes).bits > 8)
 
     def narrowest(self, node: Node) -> Node:
@@ -151,6 +147,9 @@ class Narrower:
             return build.select(self(args[0]), self.to(args[1], result), self.to(args[2], result))
         if signed := _as_signed_shift(node, result):
             return self.to(signed, result)
+        shift = Shift.of(node) if result.bits <= 32 < holding(node).bits else None
+        if shift and (word := self._shifter.low_word(shift)):
+            return build.cast(result, word)
         exact = build.cast(node.type, self._whole(node)) if wraps(node) else self._whole(node)
         return build.cast(result, build.assume(exact, node.lo, node.hi) if node.fits(exact.type) else exact)
 
@@ -188,15 +187,8 @@ class Narrower:
         name, args = node.op, node.args
         if name in (op.MIN, op.MAX):
             return self._clamp(node)
-        if (
-            name in (op.SHR, op.DIV)
-            and args[1].is_const
-            and (name == op.SHR or args[1].value.bit_count() == 1)
-            and args[1].value > 0
-        ):
-            return self._shift_right(
-                args[0], args[1].value if name == op.SHR else args[1].value.bit_length() - 1
-            )
+        if shift := Shift.of(node):
+            return self._shifter.exact(shift)
         if name == op.MOD and args[1].is_const and abs(args[1].value).bit_count() == 1:
             return self.to(
                 build.binary(op.AND, args[0], build.const(node.type, abs(args[1].value) - 1)), holding(node)
@@ -206,7 +198,7 @@ class Narrower:
         if name == op.ABS and (inner := uncast(args[0])).op == op.SUB and not wraps(inner):
             name, args = "absd", inner.args
         if name in _FIXED_WIDTH:
-            common = self._holding(*args) if name != op.ABS else holding(*args).as_signed
+            common = self.holding(*args) if name != op.ABS else holding(*args).as_signed
             parts = [self.to(arg, common) for arg in args]
             return build.apply(name, *parts, dtype=common.unsigned if name in ("absd", op.ABS) else common)
         return build.rebuild(node, tuple([self(arg) for arg in args]))
@@ -226,11 +218,15 @@ class Narrower:
         common = holding(a, b, node)
         if b.is_const:
             common = common if common.bits >= 16 else common.wider
-            return divide(self.to(a, common), b.value, self._has(DOUBLING_MUL_HIGH, common.as_signed))
+            half, is_slow = common.bits // 2, self.isa.rounds_shifts or common.bits > 16
+            if is_slow and b.value == (1 << half) - 1 and 0 <= a.lo <= a.hi < b.value << half:
+                total = Term(a if a.type.bits > common.bits else build.cast(common.unsigned, a)) + 1
+                return self._shifter.exact(Shift.by((total + (total >> half)).node, half))
+            return divide(self.to(a, common), b.value, self.has(DOUBLING_MUL_HIGH, common.as_signed))
         # A float with enough bits rounds no quotient of these across a whole number.
         real = F32 if max(-a.lo, a.hi, -b.lo, b.hi) < 1 << 23 else F64
         whole = next((t for t in (I32, U32) if a.fits(t) and b.fits(t)), None)
-        if whole is None or not self._has(op.DIV, real):
+        if whole is None or not self.has(op.DIV, real):
             return build.rebuild(node, (self(a), self(b)))
         top, bottom = (self(build.cast(real, build.cast(whole, x))) for x in (a, b))
         zero, one = build.const(real, 0), build.const(real, 1)
@@ -256,9 +252,11 @@ class Narrower:
         ):
             limits.append((inner.op, inner.args[1].value))
             inner = uncast(inner.args[0])
-        narrow = holding(node)
+        narrow, shift = holding(node), Shift.of(inner) if limits else None
+        if shift and (product := self._shifter.saturated(shift, int(node.lo), int(node.hi))):
+            return self._within(self._saturate(product, narrow), inner, node)
         if not limits or holding(inner).bits <= narrow.bits or holding(inner).bits == 64:
-            common = self._holding(*node.args)
+            common = self.holding(*node.args)
             return build.binary(node.op, *(self.to(arg, common) for arg in node.args))
         # Saturating first leaves any tighter limits to narrow lanes.
         if (
@@ -270,50 +268,10 @@ class Narrower:
             value = build.apply(f"saturating_{inner.op}", *(self.to(arg, narrow) for arg in inner.args))
         else:
             value = self._saturate(self.to(inner, holding(inner, prefer_signed=True)), narrow)
-        value = build.assume(value, max(inner.lo, narrow.lo), min(inner.hi, narrow.hi))
-        return build.clamp(value, build.const(narrow, node.lo), build.const(narrow, node.hi))
+        return self._within(value, inner, node)
 
-    def _shift_right(self, value: Node, count: int) -> Node:
-        value = uncast(value)
-        common = self._holding(value)
-        core, rounding = value, 0
-        if value.op == op.ADD and value.args[1].is_const and not wraps(value):
-            core, rounding = uncast(value.args[0]), value.args[1].value
-        if (
-            core.op in (op.ADD, op.MUL)
-            and not wraps(core)
-            and (half := self._holding(*core.args)).bits < common.bits
-        ):
-            name = None
-            if core.op == op.ADD and count == 1 and rounding in (0, 1):
-                name = "rounding_halving_add" if rounding else "halving_add"
-            elif core.op == op.MUL and half.bits <= 16 and common.bits == 32:
-                half = half.with_bits(16)
-                if count >= 16 and not rounding:
-                    high = build.apply("mul_high", *(self.to(arg, half) for arg in core.args))
-                    return build.binary(op.SHR, high, build.const(half, count - 16))
-                if (
-                    count == 15
-                    and rounding == 1 << 14
-                    and all(arg.fits(I16) for arg in core.args)
-                    and value.hi < 1 << 30
-                ):
-                    name, half = ROUNDING_MUL_HIGH, I16
-            if name and (name != ROUNDING_MUL_HIGH or self._has(name, half)):
-                return build.apply(name, *(self.to(arg, half) for arg in core.args))
-        lanes = self._holding(core)
-        if (
-            self.isa.rounds_shifts
-            and 2 * rounding == 1 << count
-            and max(count, 8) < lanes.bits
-            and self.isa.has_lanes(lanes)
-        ):
-            return make(ROUNDING_SHR, lanes, (self.to(core, lanes), build.const(lanes, count)))
-        if count >= common.bits:
-            return self.to(
-                build.select(
-                    build.lt(value, build.const(value.type, 0)), build.const(I16, -1), build.const(I16, 0)
-                ),
-                I16,
-            )
-        return build.binary(op.SHR, self.to(value, common), build.const(common, count))
+    @staticmethod
+    def _within(value: Node, inner: Node, clamp: Node) -> Node:
+        """`value` is `inner`, saturated."""
+        value = build.assume(value, max(inner.lo, value.type.lo), min(inner.hi, value.type.hi))
+        return build.clamp(value, build.const(value.type, clamp.lo), build.const(value.type, clamp.hi))

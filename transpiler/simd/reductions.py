@@ -7,17 +7,17 @@ from ..analysis.associativity import find_monoid
 from ..analysis.dependence import reads_only_itself
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
-from ..ir.ranges import wraps
+from ..ir.ranges import uncast, wraps
 from ..ir.stmt import Assign, AtomicAdd, Body, Exclusive, Let, Stmt, Store, base_pointer, free_in
 from ..ir.traverse import Rewriter, find, substitution
 from ..ir.types import BOOL, I32
 from .isa import SUM_ACROSS
 from .lane_loops import LaneLoop
-from .narrow import Narrower, holding
+from .lanes import holding
+from .narrow import Narrower
 from .products import quad_kind
 from .select import Selector
 from .statements import narrowed
-from .sums import uncast
 
 
 @dataclass

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..analysis.alignment import Alignments
 from ..ir import build, index, op
 from ..ir.node import Node, Variable, make
-from ..ir.stmt import Body, Comment, For, Let, LoopKind, Partition, declared_by, when
+from ..ir.stmt import Body, Comment, For, Let, LoopKind, Partition, declared_by, rewrite, when
+from ..ir.traverse import substitution
 from ..ir.types import INDEX
 from ..lower.partition import Interior, edges, either_side, find_interior
 from ..lower.threads import work_of
@@ -18,6 +20,7 @@ from .streams import Streams
 from .tails import first_lanes
 
 _LEAST_LANES = 4
+_LEAST_SLID = 4  # vectors in a row
 _MOST_REGISTERS = 8  # for one value
 _MOST_COPIES = 16  # of a vector body, written out one after another
 _LONGEST_UNDIVIDED, _MOST_DIVISIONS = 64, 3  # of a loop across images that lie side by side
@@ -56,8 +59,8 @@ def _by_image(loop: For, divisions: int = _MOST_DIVISIONS) -> Iterator[tuple[For
 
 
 class Vectorizer:
-    def __init__(self, isa: InstructionSet, streams: Streams) -> None:
-        self.isa, self._streams = isa, streams
+    def __init__(self, isa: InstructionSet, streams: Streams, alignments: Alignments) -> None:
+        self.isa, self._streams, self._alignments = isa, streams, alignments
         self.functions = VectorFunctions(isa)
         self.reports: list[LoopReport] = []
         self._stages: dict[str, str] = {}  # of each Func, the one that was begun last
@@ -82,7 +85,7 @@ class Vectorizer:
             candidates, period = self._candidates(loop, interior)
             best = candidates[0]
             report.lanes, report.scalar = best.lanes, best.fallbacks
-            report.instructions = instructions_in(best.body, x)
+            report.instructions = instructions_in((best.sliding or best).body, x)
             return self._loop(loop, interior, candidates, period)
         except Unvectorizable as reason:
             report.scalar = [f"the loop over {x.name}, since {reason}"]
@@ -108,7 +111,10 @@ class Vectorizer:
             raise Unvectorizable("no directive asks for vectors, and they would not pay")
         if best.lane_loops > _MOST_LANE_LOOPS and best.cost > scalar_cost:
             raise Unvectorizable(f"over {_MOST_LANE_LOOPS} of its operations would run lane by lane")
-        candidates = [best]
+        is_long = loop.most is None and not loop.is_unasked and not index.extent(loop.lo, loop.hi).is_const
+        if is_long and best.cost <= self.isa.light_body and not best.before:
+            best, lane_counts = row.cheapest(2 * best.lanes, period), [2 * best.lanes, lane_counts[-1]]
+        candidates = [row.with_sliding(best, self._alignments) if most >= _LEAST_SLID * best.lanes else best]
         if operations(best.body) <= _LARGEST_REPEATED:
             candidates += [row.cheapest(lanes, period) for lanes in lane_counts[1:] if lanes >= period]
         return candidates, period
@@ -128,9 +134,10 @@ class Vectorizer:
         for candidate in candidates:
             start = index.shifted(done, 1)
             whole = None if result or not self.isa.predicates_tails else _with_tail(loop, best, first, last)
-            enough, vectors, covered = whole or _cover(loop, candidate, start, last, self.isa.counts_steps)
+            enough, vectors, covered = whole or _cover(loop, candidate, start, last, self.isa)
             # Without a loop of their own, nothing else keeps the vectors' loads under the test.
             guarded = loop.guarded or bool(candidate.conditions) or loop.variable not in declared_by(vectors)
+            guarded |= bool(candidate.sliding)
             # Then vectors are refused only for a row that is empty, or that fails a condition.
             is_final = (
                 bool(whole)
@@ -180,6 +187,19 @@ class Vectorizer:
         ]
 
 
+def _started(x: Variable, candidate: Candidate, first: Node) -> tuple[Body, Body]:
+    """What goes before consecutive vectors, of which there is at least one, and their body."""
+    if candidate.sliding is None:
+        return [], candidate.body
+    return rewrite(candidate.sliding.before, substitution({x: first})), candidate.sliding.body
+
+
+def _whole_vectors(x: Variable, candidate: Candidate, first: Node, last: Node) -> Body:
+    (start, body), final = _started(x, candidate, first), index.shifted(last, 1 - candidate.lanes)
+    loop = For(x, first, final, body, step=candidate.lanes, partition=Partition.Never)
+    return when(build.le(first, final), [*start, loop], guarded=True) if start else [loop]
+
+
 def _with_tail(loop: For, candidate: Candidate, first: Node, last: Node) -> tuple[Node, Body, Node] | None:
     """As `_cover`, with the last few lanes done under a predicate."""
     x, lanes, count = loop.variable, candidate.lanes, index.extent(first, last)
@@ -188,23 +208,15 @@ def _with_tail(loop: For, candidate: Candidate, first: Node, last: Node) -> tupl
         return None
     if (tail := first_lanes(candidate.body, x, lanes, spare)) is None:
         return None
-    whole = For(
-        x,
-        first,
-        index.shifted(last, 1 - lanes),
-        candidate.body,
-        step=lanes,
-        partition=Partition.Never,
-    )
     rest = when(build.lt(index.ZERO, spare), instantiate(tail, {x: index.sub(index.shifted(last, 1), spare)}))
     return (
         build.all_of((build.le(first, last), *candidate.conditions)).called("has_work"),
-        [whole, *rest],
+        [*_whole_vectors(x, candidate, first, last), *rest],
         last,
     )
 
 
-def _counted(x: Variable, candidate: Candidate, first: Node, last: Node, overlaps: bool) -> For:
+def _counted(x: Variable, candidate: Candidate, first: Node, last: Node, overlaps: bool) -> Body:
     """With `overlaps`, the loop is entered again for a last vector that ends with the row."""
     lanes, count = index.number(candidate.lanes), index.extent(first, last)
     start, end = first, index.shifted(index.div(count, lanes), -1)
@@ -214,13 +226,14 @@ def _counted(x: Variable, candidate: Candidate, first: Node, last: Node, overlap
         end = build.select(build.eq(again, index.ZERO), end, index.ZERO)
     step = Variable("step", INDEX, (0, max(end.hi, 0)), x.owner)
     position = build.assume(index.add(start.called(f"{x.name}_start"), index.mul(step, lanes)), x.lo, x.hi)
-    steps = For(step, index.ZERO, end, [Let(x, position), *candidate.body], partition=Partition.Never)
+    before, body = _started(x, candidate, start)
+    steps = [*before, For(step, index.ZERO, end, [Let(x, position), *body], partition=Partition.Never)]
     repeats = index.minimum(index.mod(count, lanes), index.ONE)
-    return For(again, index.ZERO, repeats, [steps], partition=Partition.Never) if overlaps else steps
+    return [For(again, index.ZERO, repeats, steps, partition=Partition.Never)] if overlaps else steps
 
 
 def _cover(
-    loop: For, candidate: Candidate, first: Node, last: Node, counts_steps: bool
+    loop: For, candidate: Candidate, first: Node, last: Node, isa: InstructionSet
 ) -> tuple[Node, Body, Node]:
     """Whether a vector fits from `first` to `last`, the vectors if so, and the last value that they cover."""
     x, lanes = loop.variable, candidate.lanes
@@ -235,15 +248,19 @@ def _cover(
         vectors = [stmt for i in starts for stmt in instantiate(candidate.body, {x: index.shifted(first, i)})]
     elif count.hi < 2 * lanes and not overlaps:
         vectors = instantiate(candidate.body, {x: first})
-    elif counts_steps:
-        vectors = [_counted(x, candidate, first, last, overlaps)]
+    elif isa.counts_steps:
+        vectors = _counted(x, candidate, first, last, overlaps)
+    elif overlaps and (isa.needs_restrict or candidate.sliding):
+        # Only a plain loop can slide, or have its iterations overlapped by the compiler.
+        again = when(build.lt(index.ZERO, spare), instantiate(candidate.body, {x: final}))
+        vectors = _whole_vectors(x, candidate, first, last) + again
     elif overlaps:
         # The last vector is moved back to end with the row, and repeats a few lanes.
         counter = Variable(f"{x.name}_next", INDEX, (x.lo, x.hi), x.owner)
         moved: Body = [Let(x, make(op.MIN, INDEX, (counter, final))), *candidate.body]
         vectors = [For(counter, first, last, moved, step=lanes, partition=Partition.Never)]
     else:
-        vectors = [For(x, first, final, candidate.body, step=lanes, partition=Partition.Never)]
+        vectors = _whole_vectors(x, candidate, first, last)
     enough = build.all_of((build.le(first, final), *candidate.conditions)).called("fits_vector")
     return (
         enough,

@@ -22,6 +22,7 @@ from .isa import (
     ROUNDING_MUL_HIGH,
     ROUNDING_SHR,
     SATURATING_NARROW,
+    SLIDE,
     SUM_ACROSS,
     WEIGHTED_SUM,
     Narrowing,
@@ -32,6 +33,7 @@ from .lane_loops import LaneLoop
 from .lanes import Arrangement, Patterns
 from .products import pair_sum, quad_sum, sum_across, weighted_sum
 from .report import lacking
+from .slides import slide
 
 Registers = list[Node]
 # A math function's name, type and whether it may fuse, and the width of its register, to a call of it.
@@ -40,6 +42,7 @@ MathCall = Callable[[str, DType, bool, int], Callable[..., Node]]
 
 _GATHERS = (TABLE_LOAD, PLANE_LOAD, GATHER, WORD_GATHER)
 _LONG_SUM, _PART_OF_SUM = 32, 8  # in terms
+_FEW_NODES = 160  # If more were computed ahead of the stores, they would not stay in registers.
 _SUMS = {
     PAIR_SUM: pair_sum,
     WEIGHTED_SUM: weighted_sum,
@@ -126,7 +129,10 @@ class Selector:
     ) -> Body | None:
         """As the instruction set's, with all the sources computed ahead of it where that is needed."""
         named: Body = []
-        if len(sources) > 1 and (computes_first or (self.isa.stores_last and window.element.bits > 8)):
+        stores_last = self.isa.stores_last and (
+            window.element.bits > 8 or len(postorder(sources)) <= _FEW_NODES
+        )
+        if len(sources) > 1 and (computes_first or stores_last):
             fresh = [Variable(f"{base_pointer(window.pointer).name}_new", source.type) for source in sources]
             named, sources = [*map(Let, fresh, sources, strict=True)], [*fresh]
         written = self.isa.store(window, sources, order)
@@ -184,6 +190,8 @@ class Selector:
             return self.native(name, lanes, self(condition, lanes.bits), self(a), self(b))
         if name == SATURATING_NARROW:
             return self._narrow(self(args[0]), args[0].type, lanes, Narrowing.SATURATE)
+        if name == SLIDE:
+            return slide(self, node)
         if name in _SUMS:
             return _SUMS[name](self, node)
         if name in _GATHERS:

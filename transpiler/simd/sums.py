@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from ..ir import build, index, op
 from ..ir.node import Node, make
-from ..ir.ranges import wraps
+from ..ir.ranges import uncast, wraps
 from ..ir.types import I32, U8, DType, Number, narrowest_integer
 from .isa import PAIR_SUM, WEIGHTED_SUM
 from .products import quad_kind
@@ -39,13 +39,6 @@ def _total_range(products: list[_Product]) -> tuple[Number, Number]:
 def _fits(bits: int, bounds: tuple[Number, Number]) -> bool:
     found = narrowest_integer(*bounds)
     return found is not None and found.bits <= bits
-
-
-def uncast(node: Node) -> Node:
-    """An integer without the casts that keep its value."""
-    while node.op == op.CAST and node.args[0].type.is_integer and node.args[0].fits(node.type):
-        node = node.args[0]
-    return node
 
 
 class Sum:
@@ -116,16 +109,23 @@ class Sum:
     def _add_up(self, products: list[_Product], result: DType, start: Node) -> Node:
         isa, pairs = self._narrower.isa, self._narrower.pairs
         products, runs = self._sum_narrow_runs(products, result) if result.bits >= 32 else (products, [])
-        parts = [build.cast(result, run) for run in runs]
+        parts, less = [build.cast(result, run) for run in runs], list[Node]()
         if pairs and isa.sums_products and result.bits > 8 and isa.has_lanes(result):
             products, terms = self._take_widening(products, result.bits // 2)
+            # Negating a factor would widen it, so such products are summed apart.
+            negated = {_Product(p.value, -p.scale, p.factor): p for p in products if p.factor and p.scale < 0}
+            wide, subtracted = self._take_widening([*negated], result.bits // 2)
+            if subtracted:
+                products = [p for p in products if p not in {negated[n] for n in negated if n not in wide}]
+                less.append(make(WEIGHTED_SUM, result, (build.const(result, 0), *subtracted)))
             terms += [node for run in runs for node in (run, build.const(run.type, 1))]
             if len(terms) > 2 or (terms and not (terms[1].equals(1) and start.equals(0) and not products)):
-                return make(WEIGHTED_SUM, result, (self._add_plainly(products, [], start), *terms))
+                total = make(WEIGHTED_SUM, result, (self._add_plainly(products, [], start), *terms))
+                return reduce(build.sub, less, total)
             parts = [build.cast(result, value) for value in terms[:1]]
         elif pairs and (types := isa.pair_types(result.bits)):
             products = self._sum_pairs(products, result, types, parts)
-        return self._add_plainly(products, parts, start)
+        return reduce(build.sub, less, self._add_plainly(products, parts, start))
 
     def _take_widening(self, products: list[_Product], bits: int) -> tuple[list[_Product], list[Node]]:
         """The products with a factor that is wider than this, and each value and weight of the others."""
@@ -156,9 +156,9 @@ class Sum:
             (parts if plus else subtracted).append(_times(inner, scale))
         if not parts and not subtracted:
             return start
-        return build.add(
-            reduce(build.sub, subtracted, _tree(parts) if parts else build.const(result, 0)), start
-        )
+        if not parts:
+            return reduce(build.sub, subtracted, start)
+        return build.add(reduce(build.sub, subtracted, _tree(parts)), start)
 
     def _unscaled(self, product: _Product, result: DType) -> Node:
         to = self._narrower.to

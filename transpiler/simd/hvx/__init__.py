@@ -1,5 +1,6 @@
 """Hexagon's vector extension, for integers of 8, 16 and 32 bits."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
@@ -13,12 +14,17 @@ from .registers import call, letters, packed
 lazy from ...analysis.alignment import Alignments
 lazy from ..select import Registers, Selector
 
+# A packet has four instructions, of which only one can move bytes between lanes, as an unaligned load does.
+_PERMUTES = re.compile(r"_v(l?align|ror|pack|unpack|deal|shuff_|r?delta|lut|[sz]xt)")
+_PERMUTE_WEIGHT, _WEIGHT = 1.4, 0.7
+
 
 class Hvx(InstructionSet):
     name = "HVX"
     headers = ("hexagon_types.h", "hvx_hexagon_protos.h")
     splits = (Split.EVEN_ODD, Split.HALVES)
     sums_products = rounds_shifts = needs_restrict = prefers_signed = predicates_tails = True
+    slides = saturates_products = True
     most_unasked_lanes = 128
 
     def __init__(self, version: int, length: int) -> None:
@@ -77,8 +83,17 @@ class Hvx(InstructionSet):
     def load(self, window: Window, offsets: Sequence[int], bits: int) -> Node | None:
         return memory.load(window, offsets, bits)
 
+    def load_widened(self, window: Window, offsets: Sequence[int], result: DType, bits: int) -> Node | None:
+        return memory.load_widened(window, offsets, result, bits)
+
+    def weight(self, node: Node) -> float:
+        return _PERMUTE_WEIGHT if node.op == op.VECTOR_LOAD or _PERMUTES.search(str(node.value)) else _WEIGHT
+
     def store(self, window: Window, sources: Sequence[Node], picks: Sequence[Pick]) -> list[Stmt] | None:
         return memory.store(window, sources, picks)
+
+    def slide(self, low: Node, high: Node, lanes: DType, skipped: int) -> Node:
+        return call("V_vlalign_VVR", high, low, self.block_bytes - skipped * lanes.bytes)
 
     def permute(self, element: DType, bits: int, length: int) -> Permute | None:
         return memory.permute(element, bits, length)

@@ -30,7 +30,7 @@ from ...lower.naming import describe
 from .registers import call, is_call
 
 _ALIGNED_LOAD = "tp_load_aligned({})"
-_MOST_CARRIED = 16
+_MOST_CARRIED = 20
 _LANEWISE = re.compile(r"Q6_Vu?([bhw])_v(min|max|add|sub|avg|absdiff)_Vu?\1Vu?\1(_sat|_rnd)?\(")
 
 

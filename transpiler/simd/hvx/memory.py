@@ -9,7 +9,7 @@ from ...ir import build, index, op
 from ...ir.node import Node, make
 from ...ir.stmt import Stmt, VectorAccess, VectorStore
 from ...ir.traverse import Rewriter
-from ...ir.types import U8, DType, dtype
+from ...ir.types import I32, U8, DType, dtype
 from ..isa import Permute, Pick, Window
 from ..shuffles import (
     Byte,
@@ -23,6 +23,7 @@ from ..shuffles import (
 )
 from .networks import Places, one_network, two_networks
 from .registers import broadcast, call, constant, halves, size_letter, to_predicate, vector
+from .table import shift
 
 _MOST_READS = 6
 _LONGEST_PIECE = 256  # a position is a byte
@@ -87,6 +88,15 @@ def _by_routing(wanted: list[Byte]) -> Node | None:
     return _merged(parts, width)
 
 
+def _by_looking_up(wanted: list[Byte]) -> Node | None:
+    """Any bytes of one or two registers, however often each is repeated."""
+    width, sources = len(wanted), sources_of(wanted)
+    if len(sources) * width > _LONGEST_PIECE:
+        return None
+    places = [sources.index(b[0]) * width + b[1] if isinstance(b, tuple) else 0 for b in wanted]
+    return permute(U8, width * 8, max(places) + 1).emit(sources, constant(U8, places, width * 8, "places"))
+
+
 def load(window: Window, offsets: Sequence[int], bits: int) -> Node | None:
     element, count = window.element, bits // window.element.bits
 
@@ -100,13 +110,31 @@ def load(window: Window, offsets: Sequence[int], bits: int) -> Node | None:
     # Whole pixels are read, so that their channels share the reads.
     step = max(offsets[1] - offsets[0], 1)
     first = min(offsets) - ((min(offsets) - window.least) % step if is_run(offsets, step) else 0)
+    # Reads that end with the window are whole, which costs less.
+    latest = window.most + 1 - -(-(max(offsets) + 1 - first) // count) * count
+    first = latest if window.least <= latest < first else first
     starts = sorted({x - (x - first) % count for x in offsets})
     if len(starts) > _MOST_READS:
         return None
     reads = {start: piece(start, min(count, window.most + 1 - start)) for start in starts}
     wanted = loaded_bytes(offsets, reads, count, element.bytes)
     wanted += [None] * (bits // 8 - len(wanted))
-    return _by_pattern(wanted) or _by_routing(wanted)
+    return _by_pattern(wanted) or _by_routing(wanted) or _by_looking_up(wanted)
+
+
+def load_widened(window: Window, offsets: Sequence[int], result: DType, bits: int) -> Node | None:
+    """Every other element is a half of a wider lane already."""
+    element = window.element
+    if result.bits != 2 * element.bits or len(offsets) < 2 or not is_run(offsets, 2):
+        return None
+    skipped = offsets[0] - window.least
+    is_odd = skipped % 2 == 1 or (skipped > 0 and offsets[-1] == window.most)
+    both = load(window, range(offsets[0] - is_odd, min(offsets[-1] + 1 - is_odd, window.most) + 1), bits)
+    places = build.const(I32, element.bits)
+    if both and not is_odd and not element.signed:
+        return call("V_vand_VV", both, broadcast(build.const(result, element.hi), bits))
+    high = both if is_odd or not both else shift(op.SHL, result, both, places)
+    return high and shift(op.SHR, element.wider, high, places)
 
 
 def _routed_once(wanted: list[Byte], width: int) -> list[Byte]:

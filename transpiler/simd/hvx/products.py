@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
-from ...ir import build
+from ...ir import build, index, op
 from ...ir.node import Node
+from ...ir.ranges import uncast
 from ...ir.types import I8, I16, U8, DType
 from ..isa import Split, Weighted
 from ..products import loaded_together
 from ..shuffles import is_run
-from ..sums import are_neighbours, uncast
+from ..sums import are_neighbours
 from .registers import call, halves, letters, packed, paired, size_letter
 lazy from ..select import Registers, Selector
 
@@ -104,6 +105,14 @@ def _dealt(select: Selector, start: Node, terms: list[Weighted]) -> tuple[Regist
     return [half for total in totals for half in halves(total)] if totals else registers, rest
 
 
+def _with_idle_neighbour(select: Selector, term: Weighted) -> list[Weighted]:
+    load, idle = uncast(term[0]), build.const(I8, 0)
+    place = select.window(load) if load.op == op.LOAD else None
+    if place is None or not is_run(place[1], 2) or place[1][0] == place[0].least:
+        return []
+    return [(build.load(load.args[0], index.shifted(load.args[1], -1), load.type), idle), term]
+
+
 def _in_order(select: Selector, start: Node, terms: list[Weighted]) -> tuple[Registers, list[Weighted]]:
     """Where a lane's two values lie side by side, as in halving an image, one instruction takes both."""
     planner, wide, totals = _Planner(select, start.type), size_letter(start.type), select(start)
@@ -116,6 +125,11 @@ def _in_order(select: Selector, start: Node, terms: list[Weighted]) -> tuple[Reg
         values = [build.cast(planner.narrow, value) for value, _ in two]
         loaded = loaded_together(select, values, start.type) if is_pair else None
         if loaded is None:
+            # A value may share an instruction with its neighbour in memory, which then weighs nothing.
+            two = _with_idle_neighbour(select, pending[0]) if planner.has_byte_weight(pending[0]) else []
+            values = [build.cast(planner.narrow, value) for value, _ in two]
+            loaded = loaded_together(select, values, start.type) if two else None
+        if loaded is None:
             rest.append(pending.pop(0))
             continue
         weights, operands = packed([weight for _, weight in two], 8), f"V{letters(planner.narrow)}Rb"
@@ -125,7 +139,7 @@ def _in_order(select: Selector, start: Node, terms: list[Weighted]) -> tuple[Reg
             else call(f"V{wide}_vdmpy_{operands}", each, weights)
             for total, each in zip(totals, loaded, strict=True)
         ]
-        is_started, pending = True, pending[2:]
+        is_started, pending = True, [term for term in pending if not any(term is own for own in two)]
     return totals, rest
 
 

@@ -66,10 +66,12 @@ def _add_or_subtract(name: str) -> Emit:
 
 
 def _multiply(lanes: DType, a: Node, b: Node) -> Node:
-    s, half = size_letter(lanes), lanes.as_signed.with_bits(lanes.bits // 2)
+    s = size_letter(lanes)
     for value, factor in ((a, splat_of(b, lanes)), (b, splat_of(a, lanes))):
-        if factor is not None and factor.fits(half):
-            return call(f"V{s}_vmpyi_V{s}R{size_letter(half)}", value, packed([factor], half.bits))
+        # Words by a byte take one multiplier, and by a halfword both.
+        for kind in (I8,) if lanes.bits == 16 else (I8, U8, I16):
+            if factor is not None and factor.fits(kind):
+                return call(f"V{s}_vmpyi_V{s}R{letters(kind)}", value, packed([factor], kind.bits))
     if lanes.bits == 16:
         return call("Vh_vmpyi_VhVh", a, b)
     return call("Vw_vmpyieacc_VwVwVuh", call("Vw_vmpyieo_VhVh", a, b), a, b)
@@ -91,6 +93,18 @@ def _doubling_multiply_high(lanes: DType, a: Node, b: Node) -> Node:
     if (factor := splat_of(b, lanes)) is not None:
         return call("Vh_vmpy_VhRh_s1_sat", a, packed([factor], 16))
     return call("Vh_vasr_VwVwR_sat", *halves(call("Ww_vmpy_VhVh", a, b))[::-1], 15)
+
+
+def _fractions(rounding: str) -> Emit:
+    name = f"Vw_vmpyoacc_VwVwVh_s1{rounding}_sat_shift"
+    return lambda lanes, a, b: call(name, call("Vw_vmpye_VwVuh", a, b), a, b)
+
+
+def _count_bits(lanes: DType, a: Node) -> Node:
+    if lanes.bits == 8:
+        even, odd = (call("Vh_vpopcount_Vh", half) for half in halves(call("Wuh_vzxt_Vub", a)))
+        return call("Vb_vshuffe_VbVb", odd, even)
+    return call("Vw_vdmpy_VhRb", call("Vh_vpopcount_Vh", a), packed([build.const(U8, 1)], 8))
 
 
 def _bitwise(name: str) -> Emit:
@@ -148,6 +162,9 @@ ROWS = [
     Row("mul_high", INTEGERS, _multiply_high),
     Row(DOUBLING_MUL_HIGH, (I16,), _doubling_multiply_high),
     Row(ROUNDING_MUL_HIGH, (I16,), "Vh_vmpy_VhVh_s1_rnd_sat"),
+    Row(DOUBLING_MUL_HIGH, (I32,), _fractions("")),
+    Row(ROUNDING_MUL_HIGH, (I32,), _fractions("_rnd")),
+    Row("popcount", (*BYTES, *WORDS), _count_bits),
     Row("popcount", HALVES, "Vh_vpopcount_Vh"),
     Row("count_leading_zeros", (*HALVES, *WORDS), "Vu{s}_vcl0_Vu{s}"),
     Row(QUAD_SUM, (I32,), "Vw_vrmpyacc_VwVubVb"),
@@ -168,4 +185,7 @@ def shift(name: str, lanes: DType, value: Node, count: Node) -> Node | None:
         return call(f"V{t}_vavg_V{t}V{t}_rnd", before, zero)
     if name == op.SHR and not lanes.signed:
         return call(f"Vu{s}_vlsr_Vu{s}R", value, steps)
+    if name == op.SHL and lanes.bits == 8 and count.is_const:
+        kept = broadcast(build.const(U8, 255 >> count.value), value.type.bits)
+        return call("Vh_vasl_VhR", call("V_vand_VV", value, kept), steps)
     return None if lanes.bits == 8 else call(f"V{s}_vas{'l' if name == op.SHL else 'r'}_V{s}R", value, steps)

@@ -19,7 +19,9 @@ class Neon(InstructionSet):
     headers = ("arm_neon.h",)
     least_bits, most_bits, preferred_bits = 64, 128, 256
     splits = (Split.HALVES,)
-    sums_products = rounds_shifts = counts_steps = gathers_words = True
+    light_body = 32
+    slides = rounds_shifts = rounds_for_free = saturates_products = True
+    sums_products = counts_steps = gathers_words = True
     stores_last = True  # Stores then pair up, and clang 19 crashes on one between the halves of a product.
 
     def __init__(self, is_64: bool, has_dot: bool, is_strict: bool) -> None:
@@ -107,6 +109,9 @@ class Neon(InstructionSet):
 
     def store(self, window: Window, sources: Sequence[Node], picks: Sequence[Pick]) -> list[Stmt] | None:
         return self._shuffler.store(window, sources, picks)
+
+    def slide(self, low: Node, high: Node, lanes: DType, skipped: int) -> Node:
+        return call("ext", lanes, low, high, skipped)
 
     def permute(self, element: DType, bits: int, length: int) -> Permute | None:
         return self._shuffler.permute(element, bits, length)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from ...ir import build
 from ...ir.node import Node
+from ...ir.ranges import uncast
 from ...ir.types import F32, F64, I32, I64, DType
 from ..isa import Narrowing, Weighted
 from ..products import loaded_together
 from ..shuffles import is_run
-from ..sums import are_neighbours, uncast
+from ..sums import are_neighbours
 from .registers import (
     as_lanes,
     call,
@@ -94,6 +95,10 @@ def _side_by_side(
     return pairs, rest
 
 
+def _are_distances(registers: Registers, lanes: DType) -> bool:
+    return all(is_call(r, "vabd_", "vabdq_") and lanes_of(r.type) is lanes for r in map(plain, registers))
+
+
 def weighted_sum(select: Selector, start: Node, terms: list[Weighted]) -> tuple[Registers, list[Weighted]]:
     """Gives the sum, and the terms that no instruction takes: those whose operands differ in sign."""
     pairs, terms = _side_by_side(select, start.type, terms)
@@ -122,6 +127,12 @@ def weighted_sum(select: Selector, start: Node, terms: list[Weighted]) -> tuple[
 
     # A sum starts best with a product, or with two plain terms at once.
     usable.sort(key=lambda term: (term[3], not term[2].equals(1)))
+    added = [term for term in usable if term[2].equals(1) and not term[3] and not term[1].signed]
+    for term in [term for term in added if _are_distances(select(term[0]), term[1])]:
+        usable.remove(term)
+        made = [plain(r) for r in select(term[0])]
+        sides = ([half for r in made for half in halves(r.args[side], term[1])] for side in (0, 1))
+        totals = each("abal" if totals else "abdl", term[1], *sides)
     ones = [term for term in usable if term[2].equals(1) and term[1] is usable[0][1]]
     if totals is None and len(ones) > 1 and not ones[0][3]:
         (a, lanes, _, _), (b, _, _, subtracts) = ones[:2]

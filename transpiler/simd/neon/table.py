@@ -88,12 +88,19 @@ def _shift_right_by_lanes(lanes: DType, a: Node, count: Node) -> Node:
     return _shift_by_lanes(lanes, a, call("sub", lanes.as_signed, zero, count))
 
 
+def _products(lanes: DType, a: Node, b: Node) -> list[Node]:
+    pairs = zip(halves(a, lanes), halves(b, lanes), strict=True)
+    return [named(f"vmull_{suffix(lanes)}", register(lanes.wider, 128), *pair) for pair in pairs]
+
+
 def _multiply_high(lanes: DType, a: Node, b: Node) -> Node:
-    wide, parts = lanes.wider, []
-    for x, y in zip(halves(a, lanes), halves(b, lanes), strict=True):
-        product = named(f"vmull_{suffix(lanes)}", register(wide, 128), x, y)
-        parts.append(named(f"vshrn_n_{suffix(wide)}", register(lanes, 64), product, lanes.bits))
+    name, kind = f"vshrn_n_{suffix(lanes.wider)}", register(lanes, 64)
+    parts = [named(name, kind, product, lanes.bits) for product in _products(lanes, a, b)]
     return joined(parts[0], parts[1], lanes) if len(parts) == 2 else parts[0]
+
+
+def _multiply_high_by_unzipping(lanes: DType, a: Node, b: Node) -> Node:
+    return call("uzp2", lanes, *_products(lanes, a, b)) if a.type.bits == 128 else _multiply_high(lanes, a, b)
 
 
 def add_pairs(value: Node, lanes: DType, wide: DType) -> Node:
@@ -123,10 +130,7 @@ def _mixed_dot(lanes: DType, total: Node, unsigned: Node, signed: Node) -> Node:
 def _dot_by_pairs(kind: DType) -> Emit:
     def emit(lanes: DType, total: Node, a: Node, b: Node) -> Node:
         wide, whole = kind.wider, kind.with_bits(32)
-        pairs = zip(halves(a, kind), halves(b, kind), strict=True)
-        low, high = (
-            add_pairs(named(f"vmull_{suffix(kind)}", register(wide, 128), *p), wide, whole) for p in pairs
-        )
+        low, high = (add_pairs(product, wide, whole) for product in _products(kind, a, b))
         return call("add", whole, total, call("padd", whole, low, high))
 
     return emit
@@ -169,9 +173,10 @@ ROWS = [
     Row("halving_sub", NARROW, "hsub"),
     Row("rounding_halving_add", NARROW, "rhadd"),
     Row("absd", NARROW, "abd"),
+    Row("mul_high", NARROW, _multiply_high_by_unzipping, A64),
     Row("mul_high", NARROW, _multiply_high),
     Row(DOUBLING_MUL_HIGH, (I16, I32), "qdmulh"),
-    Row(ROUNDING_MUL_HIGH, (I16,), "qrdmulh"),
+    Row(ROUNDING_MUL_HIGH, (I16, I32), "qrdmulh"),
     Row("popcount", INTEGERS, lambda lanes, a: add_pairs(call("cnt", U8, a), U8, lanes)),
     Row("count_leading_zeros", NARROW, "clz"),
     Row(QUAD_SUM, (I32,), _mixed_dot, DOT),
