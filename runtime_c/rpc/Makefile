@@ -13,6 +13,10 @@ SDK_INCLUDES ?= -I$(HEXAGON_SDK_ROOT)/incs -I$(HEXAGON_SDK_ROOT)/incs/stddef
 QURT_INCLUDES ?= -I$(HEXAGON_SDK_ROOT)/rtos/qurt/computev@VERSION@/include/qurt
 DSP_CFLAGS ?= -O2
 HOST_CFLAGS ?= -O2
+# These passes of LLVM 19 give some loops wrong results. Each is turned off if the compiler has it.
+DSP_FAULTS ?= @FAULTS@
+DSP_FIXES ?= $(foreach option,$(DSP_FAULTS),$(shell \
+	$(DSP_CC) -mllvm $(option) -fsyntax-only -xc /dev/null 2>/dev/null && echo -mllvm $(option)))
 
 @NAME@: lib@NAME@_host.a lib@NAME@_rpc_skel.so
 .PHONY: @NAME@
@@ -32,4 +36,4 @@ lib@NAME@_host.a: @HOST_OBJECT@@NAME@_host_glue.host.o @NAME@_rpc_stub.host.o
 
 lib@NAME@_rpc_skel.so: @NAME@_dsp.c @NAME@_dsp_glue.c @NAME@_rpc_skel.c
 	$(DSP_CC) $(DSP_CFLAGS) -mv@VERSION@ -mhvx -mhvx-length=@LENGTH@b -ffp-contract=off -G0 -fPIC -shared \
-		$(SDK_INCLUDES) $(QURT_INCLUDES) $^ -o $@
+		$(DSP_FIXES) $(SDK_INCLUDES) $(QURT_INCLUDES) $^ -o $@

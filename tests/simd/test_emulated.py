@@ -169,7 +169,7 @@ def test_a_short_row_takes_a_predicated_vector():
         (HVX, lambda i: hl.u8(i[x] * 0.7), "the loop over x, since HVX has no float32 lanes"),
         (HVX, lambda i: i[x] / i[x + 1], "the division of uint8, since HVX has no instruction for it"),
         (ARMV7, lambda i: hl.sqrt(hl.f32(i[x])), "the square root of float32, since NEON has no instruction"),
-        (AARCH64, lambda i: i[hl.i32(i[x]) * 77], "reading image, since its lanes lie at no short"),
+        (AARCH64, lambda i: i[hl.i32(i[x]) * 77], "reading image, since its lanes lie apart"),
     ],
 )
 def test_what_stays_scalar_is_explained(target, value, reason, tmp_path):

@@ -37,12 +37,15 @@ class Signature:
         self.names = [names.declare(parameter) for parameter in module.parameters]
         self.passed = ", ".join(self.names)
         declared = ", ".join(map(declaration, (p.type for p in module.parameters), self.names, strict=True))
-        self.run, self.size, self.with_scratch = (
+        # These must not hide a function of the same name.
+        self.unused = [names.fresh(f"unused_{w}") if w == module.name else w for w in ("scratch", "size")]
+        self.run, self.size, self.with_scratch, self.without_scratch = (
             "\n".join(wrapped(linkage + text, ""))
             for text in (
                 f"int {name}({declared})",
                 f"size_t {name}_scratch_size({declared})",
                 f"int {name}_with_scratch({declared}, void *scratch, size_t size)",
+                f"int {name}_with_scratch({declared}, void *{self.unused[0]}, size_t {self.unused[1]})",
             )
         )
 
@@ -74,7 +77,11 @@ def entry_points(module: Module, library: Library, linkage: str, finds_own_memor
         unused = ", ".join(f"(void){name}" for name in signature.names) + ";"
         functions = [
             c_function(signature.size, unused, "return 0;"),
-            c_function(signature.with_scratch, "(void)scratch, (void)size;", f"return {run}({passed});"),
+            c_function(
+                signature.without_scratch,
+                "(void){}, (void){};".format(*signature.unused),
+                f"return {run}({passed});",
+            ),
         ]
         return "\n\n".join(functions)
     functions = [

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ..errors import HalideError
 from ..ir.types import c_name
+from ..lower.pipelining import FAULTY_PASSES
 from ..lower.platform import hexagon_version, hvx_bytes
 from ..target import Target, TargetArch
 from . import runtime
@@ -132,6 +133,7 @@ def offload_files(name: str, kernels: Sequence[Kernel], host: Target, host_file:
             "Makefile",
             NAME=name,
             VERSION=str(hexagon_version(dsp)),
+            FAULTS=" ".join(FAULTY_PASSES),
             LENGTH=str(hvx_bytes(dsp)),
             HOST_CC=f"$(NDK_BIN)/{ndk}24-clang" if host.arch is TargetArch.ARM else "cc",
             HOST_OBJECT=f"{name}.host.o " * is_c,

@@ -48,7 +48,7 @@ _OTHER_FUNCTIONS = """
 _LIBRARY = {*_OTHER_FUNCTIONS.split(), *(name + end for name in _MATH.split() for end in ("", "f", "l"))}
 # Ours, the C library's and the compiler's.
 _RESERVED_FORM = re.compile(
-    r"(tp|TP|halide|omp)_.*|.*_t|[A-Z][A-Z0-9]*_[A-Z0-9_]+[a-z]?|L_tmpnam|P_tmpdir|L_ctermid"
+    r"(tp|TP|halide|omp|HVX|Q6)_.*|.*_t|[A-Z][A-Z0-9]*_[A-Z0-9_]+[a-z]?|L_tmpnam|P_tmpdir|L_ctermid"
 )
 
 

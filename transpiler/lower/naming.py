@@ -26,7 +26,7 @@ from ..ir.stmt import (
     walk,
     written_by,
 )
-from ..ir.traverse import Rewriter
+from ..ir.traverse import Rewriter, postorder
 from ..ir.types import BOOL, INDEX
 
 _LOADS = (op.LOAD, op.VECTOR_LOAD)
@@ -71,6 +71,13 @@ def describe(node: Node) -> str:
     return _WORDS.get(node.op, "value" if node.op in (op.INTRINSIC, op.EXTERN) else node.op)
 
 
+def _is_look_up(position: Node) -> bool:
+    """Whether loaded values alone decide it, and may make it 0, so that the table must have that entry."""
+    computed = postorder([position], lambda node: node.op != op.LOAD)
+    is_short = position.lo == 0 < position.hi < 1 << 16
+    return is_short and not any(isinstance(node, Variable) for node in computed)
+
+
 def with_row_pointers(body: Body, moving: frozenset[Variable] = frozenset()) -> Body:
     """Moves the rows' part of each offset into its pointer, where the innermost loop leaves that alone."""
 
@@ -87,6 +94,8 @@ def with_row_pointers(body: Body, moving: frozenset[Variable] = frozenset()) -> 
             index.combine(map(factored, index.decompose(offset)[1].items()), index.split_offset(offset)[1])
         )
         fixed = {atom: terms.pop(atom) for atom in list(terms) if moving.isdisjoint(atom.free)}
+        if _is_look_up(position := index.compose(0, terms)):
+            return build.address(pointer, index.compose(constant, fixed)), position
         row = index.compose(0, {atom: fixed.pop(atom) for atom in list(fixed) if atom.op == op.MUL})
         name, start = describe(pointer), index.compose(0, fixed)
         # Sums are kept whole, so that they can leave the loop or be shared by the accesses of a stencil.

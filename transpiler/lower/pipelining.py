@@ -11,6 +11,15 @@ from ..ir import index, op
 from ..ir.stmt import Body, For, Store, VectorStore, base_pointer, expressions_in, walk, written_by
 from ..ir.traverse import find
 
+# These options turn off the passes of clang 19 that give some loops wrong results.
+FAULTY_PASSES = (
+    "-window-sched=off",
+    "-disable-hsdr",
+    "-hexagon-commgep=false",
+    "-rdf-opt=false",
+    "-disable-hexagon-amodeopt",
+)
+
 
 def _is_at_risk(loop: For) -> bool:
     inner = [*walk(loop.body)]

@@ -1,9 +1,11 @@
 """Puts tests and bounds as a person would write them, and suggests names for them."""
 
+from dataclasses import replace
+
 from ..ir import build, index, op
 from ..ir.node import Node, make
-from ..ir.stmt import Body, Comment, For, If, ParallelFor, rewrite, walk
-from ..ir.traverse import Rewriter
+from ..ir.stmt import Body, Comment, For, If, ParallelFor, declared_by, rewrite, walk, when, written_by
+from ..ir.traverse import Rewriter, postorder
 from ..ir.types import BOOL, I32, INDEX
 
 
@@ -46,8 +48,30 @@ def _without_idle_tests(body: Body) -> Body:
     return result
 
 
+def _reads_weights(loop: For) -> bool:
+    """Whether its vectors use a load that is the same in every iteration."""
+    nodes = postorder([node for stmt in loop.body if not stmt.BODIES for node in stmt.expressions()])
+    loads = [node for node in nodes if node.op in (op.LOAD, op.VECTOR_LOAD)]
+    if not loads or not any(node.type.is_register for node in nodes):
+        return False
+    changing = declared_by([loop]) | written_by([loop])
+    return any(changing.isdisjoint(load.free) for load in loads)
+
+
+def _with_entry_tests(body: Body) -> Body:
+    """Loads that are valid only if a loop runs can leave it, once it has been asked whether it does."""
+    result: Body = []
+    for stmt in body:
+        stmt = stmt.changed(body=_with_entry_tests) if stmt.BODIES else stmt
+        if isinstance(stmt, For) and stmt.guarded and not stmt.skip and _reads_weights(stmt):
+            result += when(build.le(stmt.lo, stmt.hi), [replace(stmt, guarded=False)])
+        else:
+            result.append(stmt)
+    return result
+
+
 def tidy(body: Body) -> Body:
-    body = _without_idle_tests(body)
+    body = _with_entry_tests(_without_idle_tests(body))
     body = rewrite(body, Rewriter(_tidied))
     for loop in walk(body):
         if isinstance(loop, (For, ParallelFor)):

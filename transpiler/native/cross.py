@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..emit import runtime
 from ..errors import HalideError
+from ..lower.pipelining import FAULTY_PASSES
 from ..lower.platform import hexagon_version, hvx_bytes
 from ..target import Target, TargetArch, TargetFeature, TargetOS, get_host_target
 from .toolchain import FLOAT_FLAGS, find_compiler
@@ -34,14 +35,6 @@ _SYSTEMS = {
     TargetOS.Fuchsia: "unknown-fuchsia",
 }
 _GET_CLANG = "install clang (apt install clang), or set TARGET_CC to a compiler for the target."
-# These passes of clang 19 give some loops wrong results.
-_HEXAGON_FAULTS = (
-    "-window-sched=off",
-    "-disable-hsdr",
-    "-hexagon-commgep=false",
-    "-rdf-opt=false",
-    "-disable-hexagon-amodeopt",
-)
 
 
 class Tool(NamedTuple):
@@ -180,7 +173,7 @@ def clang_for(target: Target, clang: str) -> list[str]:
             str(runtime.DIRECTORY / "include"),
         ]
     if target.arch is TargetArch.Hexagon and _major_version(clang) >= 19:
-        command += [word for flag in _HEXAGON_FAULTS for word in ("-Xclang", "-mllvm", "-Xclang", flag)]
+        command += [word for flag in FAULTY_PASSES for word in ("-Xclang", "-mllvm", "-Xclang", flag)]
         command += ["-Qunused-arguments"]
     return command + ["-mno-incremental-linker-compatible"] * (target.os is TargetOS.Windows)
 

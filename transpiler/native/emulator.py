@@ -59,6 +59,10 @@ class Emulator:
                 "QEMU cannot run HVX code with 64-byte vectors.", "run it with hvx, or only compile it."
             )
         self._target = Target(target).without_feature(TargetFeature.SoftFloatABI)
+        if self._target.has_feature(TargetFeature.HVX_v68):  # QEMU 7 lacks it, and the code uses none of it.
+            self._target = self._target.without_feature(TargetFeature.HVX_v68).with_feature(
+                TargetFeature.HVX_v66
+            )
         self._target.os = TargetOS.NoOS if target.arch is TargetArch.Hexagon else TargetOS.Linux
         names = _NAMES.get(cross.triple(self._target).partition("-")[0])
         if names is None:

@@ -1,13 +1,15 @@
 """Loads at computed places: from a table in registers, plane by plane, or from a short span."""
 
+from itertools import batched
+
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
 from ..ir.stmt import Assign, Body, For, If, Let, Partition, base_pointer
 from ..ir.term import Term
 from ..ir.traverse import postorder
-from ..ir.types import I32, INDEX, U32
+from ..ir.types import I32, INDEX, U8, U16, U32
 from .addresses import GATHER, PLANE_LOAD, TABLE_LOAD, WORD_GATHER
-from .isa import Window
+from .isa import Narrowing, Split, Window
 from .lane_loops import LaneLoop
 from .report import scattered
 lazy from .select import Registers, Selector
@@ -44,6 +46,8 @@ class Gathers:
         select, element, length = self._select, node.type, node.value
         pointer, start, position = node.args
         bits = select.register_bits(element)
+        if self._isa.widens_look_ups and element.bits > 8 and length <= U8.hi + 1:
+            return self._from_halves(node)
         permute = self._isa.permute(element, bits, length)
         if permute is None:
             return select.by_lane(
@@ -90,6 +94,33 @@ class Gathers:
             ]
             bit *= 2
         return select(options[0])
+
+    def _from_halves(self, node: Node) -> Registers:
+        """A table of words is taken as two: their low halves, and their high halves."""
+        select, isa, element, length = self._select, self._isa, node.type, node.value
+        window, count = (
+            Window(node.args[0], node.args[1], element, 0, length - 1),
+            isa.most_bits // element.bits,
+        )
+        loads = (
+            isa.load(window, range(i, min(i + count, length)), isa.most_bits) for i in range(0, length, count)
+        )
+        tables = [[load.called(f"{base_pointer(node.args[0]).name}_table") for load in loads if load]]
+        if element.bits == 32:
+            highs = [isa.shift(op.SHR, U32, words, build.const(U32, 16)) or words for words in tables[0]]
+            tables = [
+                [
+                    isa.narrow(pair, U32, U16, Split.HALVES, Narrowing.WRAP)
+                    for pair in batched(words, 2, strict=False)
+                ]
+                for words in (tables[0], highs)
+            ]
+        positions, split = select(build.cast(U8, node.args[2])), select.arrangement.split(8)
+        found = [
+            [half for at in positions for half in isa.look_up_halves(t, length, at, split)] for t in tables
+        ]
+        low, *high = (Term(select.bind(U16, registers)).to(element) for registers in found)
+        return select((low | high[0] << 16 if high else low).node)
 
     def _results(self, group: list[Node]) -> dict[Node, list[Variable]]:
         select, results = self._select, {}

@@ -99,6 +99,7 @@ class InstructionSet(abc.ABC):
     rounds_shifts = False  # whether it has ROUNDING_SHR
     rounds_for_free = False  # whether that costs no more than a plain shift
     saturates_products = False  # whether the least value squared saturates in ROUNDING_MUL_HIGH, or wraps
+    saturates_unsigned = False  # whether unsigned lanes narrow as cheaply as signed ones
     prefers_signed = False  # whether more can be done with signed lanes, from 16 bits up
     counts_steps = False  # whether its addresses come cheaper in a loop that counts steps of one size
     slides = False  # whether it has SLIDE
@@ -106,6 +107,7 @@ class InstructionSet(abc.ABC):
     stores_last = False  # whether all of a wide value's registers are computed before any is stored
     needs_restrict = False  # whether the C compiler must move loads past stores to keep it busy
     predicates_tails = False  # whether it can store a part of a vector
+    widens_look_ups = False  # whether it has `look_up_halves`
     gathers_words = False  # whether a scalar load may be unaligned, and so take several elements
     gathers_pairs = False  # whether `gather` fills a whole register with 64-bit lanes
     block_bytes = 0  # a load may touch all of any aligned block of this size that holds its bytes
@@ -220,6 +222,10 @@ class InstructionSet(abc.ABC):
     @abc.abstractmethod
     def longest_table(self, element: DType) -> int:
         """The most entries for which permuting the whole table beats loading lane by lane."""
+
+    def look_up_halves(self, table: Sequence[Node], length: int, at: Node, split: Split | None) -> list[Node]:
+        """16-bit entries, at the positions in a register of bytes. They are dealt as `widen` deals them."""
+        raise Unvectorizable(f"{self.name} cannot widen as it looks up")
 
     def gather(self, start: Node, offsets: Node, scale: int, element: DType) -> Node | None:
         """Reads at `scale` bytes times each signed lane, if an instruction does that better than a loop."""

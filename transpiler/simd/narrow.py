@@ -13,7 +13,7 @@ from ..ir.stmt import For
 from ..ir.term import Term
 from ..ir.types import BOOL, F32, F64, I32, INDEX, U32, DType, dtype
 from .addresses import Addresses
-from .division import divide
+from .division import divide, without_division
 from .isa import DOUBLING_MUL_HIGH, SATURATING_NARROW, InstructionSet
 from .lanes import Patterns, holding
 from .positions import Positions
@@ -147,6 +147,8 @@ class Narrower:
             return build.select(self(args[0]), self.to(args[1], result), self.to(args[2], result))
         if signed := _as_signed_shift(node, result):
             return self.to(signed, result)
+        if name == op.DIV and not args[1].is_const and (quotient := self._without_division(node)):
+            return self.to(quotient, result)
         shift = Shift.of(node) if result.bits <= 32 < holding(node).bits else None
         if shift and (word := self._shifter.low_word(shift)):
             return build.cast(result, word)
@@ -203,6 +205,10 @@ class Narrower:
             return build.apply(name, *parts, dtype=common.unsigned if name in ("absd", op.ABS) else common)
         return build.rebuild(node, tuple([self(arg) for arg in args]))
 
+    def _without_division(self, node: Node) -> Node | None:
+        is_scalar = not self.varies(node.args[1])
+        return without_division(node, is_scalar) if is_scalar or not self.has(op.DIV, F32) else None
+
     def _divide(self, node: Node) -> Node:
         a, b = node.args
         if node.op == op.MOD:
@@ -255,19 +261,16 @@ class Narrower:
         narrow, shift = holding(node), Shift.of(inner) if limits else None
         if shift and (product := self._shifter.saturated(shift, int(node.lo), int(node.hi))):
             return self._within(self._saturate(product, narrow), inner, node)
-        if not limits or holding(inner).bits <= narrow.bits or holding(inner).bits == 64:
+        is_sum = inner.op in (op.ADD, op.SUB) and not wraps(inner) and all(a.fits(narrow) for a in inner.args)
+        if not limits or holding(inner).bits <= narrow.bits or (holding(inner).bits == 64 and not is_sum):
             common = self.holding(*node.args)
             return build.binary(node.op, *(self.to(arg, common) for arg in node.args))
         # Saturating first leaves any tighter limits to narrow lanes.
-        if (
-            inner.op in (op.ADD, op.SUB)
-            and not wraps(inner)
-            and all(arg.fits(narrow) for arg in inner.args)
-            and narrow.bits < 32
-        ):
+        if is_sum:
             value = build.apply(f"saturating_{inner.op}", *(self.to(arg, narrow) for arg in inner.args))
         else:
-            value = self._saturate(self.to(inner, holding(inner, prefer_signed=True)), narrow)
+            wide = holding(inner, prefer_signed=narrow.signed or not self.isa.saturates_unsigned)
+            value = self._saturate(self.to(inner, wide), narrow)
         return self._within(value, inner, node)
 
     @staticmethod

@@ -42,7 +42,7 @@ def instructions_in(body: Body, variable: Variable) -> Counter[str]:
 
 
 def scattered(verb: str, pointer: Node) -> str:
-    return f"{verb} {base_pointer(pointer).name}, since its lanes lie at no short, fixed distances"
+    return f"{verb} {base_pointer(pointer).name}, since its lanes lie apart, or at computed places"
 
 
 def lacking(isa: str, node: Node) -> str:

@@ -7,7 +7,7 @@ from functools import partial, reduce
 from ...ir import build, op
 from ...ir.node import Node
 from ...ir.stmt import Body, Stmt
-from ...ir.types import I16, I32, U8, DType, Number
+from ...ir.types import I16, I32, U8, U16, DType, Number
 from ..isa import ROUNDING_SHR, InstructionSet, Narrowing, Permute, Pick, Split, Weighted, Window
 from . import alignment, memory, products, registers, resize, table
 from .registers import call, letters, packed
@@ -24,7 +24,7 @@ class Hvx(InstructionSet):
     headers = ("hexagon_types.h", "hvx_hexagon_protos.h")
     splits = (Split.EVEN_ODD, Split.HALVES)
     sums_products = rounds_shifts = needs_restrict = prefers_signed = predicates_tails = True
-    slides = saturates_products = True
+    widens_look_ups = slides = saturates_products = True
     most_unasked_lanes = 128
 
     def __init__(self, version: int, length: int) -> None:
@@ -98,8 +98,12 @@ class Hvx(InstructionSet):
     def permute(self, element: DType, bits: int, length: int) -> Permute | None:
         return memory.permute(element, bits, length)
 
+    def look_up_halves(self, table: Sequence[Node], length: int, at: Node, split: Split | None) -> list[Node]:
+        at = at if split is Split.EVEN_ODD else call("Vb_vshuff_Vb", at)
+        return registers.halves(memory.look_up(U16, table, length, at))[: 2 if split else 1]
+
     def longest_table(self, element: DType) -> int:
-        return {8: 1024, 16: 512}.get(element.bits, 0)
+        return {8: 1024, 16: 512, 32: 256}.get(element.bits, 0)
 
     def fold_lanes(self, name: str, registers: Sequence[Node]) -> Node:
         combine = partial(call, f"Vw_v{name}_VwVw")

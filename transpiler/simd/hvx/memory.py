@@ -25,7 +25,7 @@ from .networks import Places, one_network, two_networks
 from .registers import broadcast, call, constant, halves, size_letter, to_predicate, vector
 from .table import shift
 
-_MOST_READS = 6
+_MOST_READS = 8
 _LONGEST_PIECE = 256  # a position is a byte
 
 
@@ -70,7 +70,9 @@ def _merged(parts: dict[Node, list[int]], width: int) -> Node:
 
 def _by_pattern(wanted: list[Byte]) -> Node | None:
     return (
-        unchanged(wanted) or by_zipping(wanted, _zip, (4, 2, 1), 2) or by_unzipping(wanted, _unzip, (1, 2, 4))
+        unchanged(wanted)
+        or by_zipping(wanted, _zip, (4, 2, 1), 2)
+        or by_unzipping(wanted, _unzip, (1, 2, 4), 3)
     )
 
 
@@ -94,7 +96,7 @@ def _by_looking_up(wanted: list[Byte]) -> Node | None:
     if len(sources) * width > _LONGEST_PIECE:
         return None
     places = [sources.index(b[0]) * width + b[1] if isinstance(b, tuple) else 0 for b in wanted]
-    return permute(U8, width * 8, max(places) + 1).emit(sources, constant(U8, places, width * 8, "places"))
+    return look_up(U8, sources, max(places) + 1, constant(U8, places, width * 8, "places"))
 
 
 def load(window: Window, offsets: Sequence[int], bits: int) -> Node | None:
@@ -173,21 +175,23 @@ def store(window: Window, sources: Sequence[Node], picks: Sequence[Pick]) -> lis
     return result
 
 
-def permute(element: DType, bits: int, length: int) -> Permute:
-    s, count = size_letter(element), bits // element.bits
+def look_up(element: DType, table: Sequence[Node], length: int, at: Node) -> Node:
+    """Each byte of `at` picks an entry. Halfwords come as a pair: the even bytes', and the odd bytes'."""
+    s, count = size_letter(element), at.type.bits // element.bits
     step = 32 // element.bytes  # the entries that one instruction looks among
+    names = (
+        ("Vb_vlut32_VbVbR", "Vb_vlut32or_VbVbVbR") if s == "b" else ("Wh_vlut16_VbVhR", "Wh_vlut16or_WhVbVhR")
+    )
+    shuffled = [call(f"V{s}_vshuff_V{s}", register).called("table") for register in table]
+    result: list[Node] = []
+    for part in range(min(-(-length // step), len(table) * count // step)):
+        result = [call(names[bool(result)], *result, at, shuffled[part * step // count], part)]
+    return result[0]
 
+
+def permute(element: DType, bits: int, length: int) -> Permute:
     def emit(table: Sequence[Node], at: Node) -> Node:
-        shuffled = [call(f"V{s}_vshuff_V{s}", register).called("table") for register in table]
-        result: list[Node] = []
-        for part in range(min(-(-length // step), len(table) * count // step)):
-            names = (
-                ("Vb_vlut32_VbVbR", "Vb_vlut32or_VbVbVbR")
-                if s == "b"
-                else ("Wh_vlut16_VbVhR", "Wh_vlut16or_WhVbVhR")
-            )
-            result = [call(names[bool(result)], *result, at, shuffled[part * step // count], part)]
-        # A halfword's position is in its even byte.
-        return result[0] if s == "b" else halves(result[0])[0]
+        found = look_up(element, table, length, at)
+        return found if element.bits == 8 else halves(found)[0]
 
     return Permute(min(length, _LONGEST_PIECE), True, emit, table_bits=bits)

@@ -67,6 +67,8 @@ def _add_or_subtract(name: str) -> Emit:
 
 def _multiply(lanes: DType, a: Node, b: Node) -> Node:
     s = size_letter(lanes)
+    if lanes.bits == 8:
+        return call("Vb_vshuffe_VbVb", *halves(call("Wuh_vmpy_VubVub", a, b))[::-1])
     for value, factor in ((a, splat_of(b, lanes)), (b, splat_of(a, lanes))):
         # Words by a byte take one multiplier, and by a halfword both.
         for kind in (I8,) if lanes.bits == 16 else (I8, U8, I16):
@@ -98,6 +100,19 @@ def _doubling_multiply_high(lanes: DType, a: Node, b: Node) -> Node:
 def _fractions(rounding: str) -> Emit:
     name = f"Vw_vmpyoacc_VwVwVh_s1{rounding}_sat_shift"
     return lambda lanes, a, b: call(name, call("Vw_vmpye_VwVuh", a, b), a, b)
+
+
+def _dot(result: str, weights: str) -> Emit:
+    """By a scalar it takes one multiplier, and by a vector both."""
+
+    def emit(lanes: DType, total: Node, a: Node, b: Node) -> Node:
+        a, b = (b, a) if weights == "ub" and splat_of(a, I32) else (a, b)
+        scalar = splat_of(b, I32)
+        return call(
+            f"V{result}_vrmpyacc_V{result}Vub{'R' if scalar else 'V'}{weights}", total, a, scalar or b
+        )
+
+    return emit
 
 
 def _count_bits(lanes: DType, a: Node) -> Node:
@@ -138,7 +153,7 @@ def _less(lanes: DType, a: Node, b: Node) -> Node:
 ROWS = [
     Row(op.ADD, INTEGERS, _add_or_subtract("add")),
     Row(op.SUB, INTEGERS, _add_or_subtract("sub")),
-    Row(op.MUL, (*HALVES, *WORDS), _multiply),
+    Row(op.MUL, INTEGERS, _multiply),
     Row(op.MIN, (*BYTES, *HALVES, I32), "V{t}_vmin_V{t}V{t}"),
     Row(op.MAX, (*BYTES, *HALVES, I32), "V{t}_vmax_V{t}V{t}"),
     Row(op.ABS, (I16, I32), "V{s}_vabs_V{s}"),
@@ -167,9 +182,9 @@ ROWS = [
     Row("popcount", (*BYTES, *WORDS), _count_bits),
     Row("popcount", HALVES, "Vh_vpopcount_Vh"),
     Row("count_leading_zeros", (*HALVES, *WORDS), "Vu{s}_vcl0_Vu{s}"),
-    Row(QUAD_SUM, (I32,), "Vw_vrmpyacc_VwVubVb"),
+    Row(QUAD_SUM, (I32,), _dot("w", "b")),
     Row(SIGNED_QUAD_SUM, (I32,), "Vw_vrmpyacc_VwVbVb"),
-    Row(UNSIGNED_QUAD_SUM, (I32,), "Vuw_vrmpyacc_VuwVubVub"),
+    Row(UNSIGNED_QUAD_SUM, (I32,), _dot("uw", "ub")),
 ]
 
 

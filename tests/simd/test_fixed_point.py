@@ -1,4 +1,4 @@
-"""Random fixed-point products, rounding shifts and blends in lanes, against Python's integers."""
+"""Random fixed-point arithmetic in lanes, against Python's integers."""
 
 import random
 
@@ -48,6 +48,29 @@ def difference(dice, dtype, images, numbers):
     return a - b - c, wrapped(r * p - p * q - q * r, np.dtype(f"{dtype.kind}{2 * dtype.itemsize}"))
 
 
+def quotient(dice, dtype, images, numbers):
+    (a, b, _), (p, q, _), limits = images, numbers, np.iinfo(dtype)
+    if dice.random() < 0.6:
+        value = dice.choice([0, 1, 7, limits.max, limits.min, dice.randint(limits.min, limits.max)])
+        b, q = hl.Param(a.type(), f"divisor{dice.getrandbits(32)}", value), np.full(WIDTH, value, object)
+    if dice.random() < 0.3:
+        a, p = a >> dtype.itemsize * 4, p >> dtype.itemsize * 4
+    exact = p // np.maximum(abs(q), 1) * np.sign(q)
+    return (a / b, wrapped(exact, dtype)) if dice.random() < 0.7 else (a % b, (p - exact * q) * (q != 0))
+
+
+def saturated_sum(dice, dtype, images, numbers):
+    (a, b, _), (p, q, _), limits = images, numbers, np.iinfo(dtype)
+    value, exact = dice.choice([(hl.widening_add(a, b), p + q), (hl.widening_sub(a, b), p - q)])
+    return hl.saturating_cast(a.type(), value), np.clip(exact, limits.min, limits.max)
+
+
+def look_up(dice, dtype, images, numbers):
+    table = edge_values(np.random.default_rng(dice.getrandbits(32)), dtype, dice.choice([5, 33, 100, 256]))
+    at = hl.min(hl.u8(images[0]), len(table) - 1)
+    return hl.Buffer(table)[at], table[np.minimum(numbers[0] & 255, len(table) - 1).astype(int)]
+
+
 def blend(dice, dtype, images, numbers):
     bits = min(8 * dtype.itemsize, 16)
     full, narrow, wide = (1 << bits) - 1, hl.UInt(bits), hl.UInt(dice.choice([2 * bits, 32]))
@@ -64,7 +87,7 @@ def blend(dice, dtype, images, numbers):
 def test_random_ones(target, seed):
     dice, funcs, wanted = random.Random(f"{target}{seed}"), [], []
     rng = np.random.default_rng(dice.getrandbits(64))
-    for maker in [product] * 12 + [rounding_shift, difference, blend] * 3:
+    for maker in [product] * 8 + [rounding_shift, difference, blend, quotient, saturated_sum, look_up] * 2:
         dtype = np.dtype(dice.choice(["i1", "u1", "i2", "i2", "u2", "i4", "i4", "u4"]))
         arrays = [edge_values(rng, dtype, WIDTH) for _ in range(3)]
         value, exact = maker(
