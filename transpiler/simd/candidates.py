@@ -81,7 +81,7 @@ class Row:
 
     def with_sliding(self, plain: Candidate, alignments: Alignments) -> Candidate:
         isa, x = self._isa, self._variable
-        if not isa.slides or self._reduction or not self._loop.independent or self.period > 1:
+        if self._reduction or not self._loop.independent or self.period > 1:
             return plain
         # Aligned blocks are carried and shifted by the instruction set's own pass, which gains by regrouping.
         arrays = {base_pointer(load) for load in find(expressions_in(self.body), op.LOAD) if x in load.free}

@@ -102,7 +102,7 @@ class InstructionSet(abc.ABC):
     saturates_unsigned = False  # whether unsigned lanes narrow as cheaply as signed ones
     prefers_signed = False  # whether more can be done with signed lanes, from 16 bits up
     counts_steps = False  # whether its addresses come cheaper in a loop that counts steps of one size
-    slides = False  # whether it has SLIDE
+    slide_bits = 128
     light_body = 0  # a vector body that costs no more than this is doubled, to halve the loop's own share
     stores_last = False  # whether all of a wide value's registers are computed before any is stored
     needs_restrict = False  # whether the C compiler must move loads past stores to keep it busy
@@ -173,9 +173,13 @@ class InstructionSet(abc.ABC):
     def fold_lanes(self, name: str, registers: Sequence[Node]) -> Node:
         """The sum, the least or the greatest of all the int32 lanes."""
 
+    @abc.abstractmethod
     def slide(self, low: Node, high: Node, lanes: DType, skipped: int) -> Node:
-        """What follows the first few lanes of `low`, filled up from `high`."""
-        raise Unvectorizable(f"{self.name} does not slide lanes")
+        """In each block of `slide_bits`: what follows the first few lanes of `low`, filled up from `high`."""
+
+    def slide_blocks(self, low: Node, high: Node, skipped: int) -> Node:
+        """The same for whole registers, by whole blocks."""
+        raise Unvectorizable(f"{self.name} has one block to a register")
 
     def finish(self, body: Body, alignments: Alignments) -> Body:
         """A last pass over the pipeline, once its loops are vectorised."""

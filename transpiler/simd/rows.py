@@ -128,7 +128,8 @@ class Vectorizer:
         last = index.shifted(index.mul(index.div(index.shifted(interior.hi, 1), step), step), -1)
         scalar = replace(loop, body=_scalar(loop.body))
         if self.isa.prefetches and loop.most is None and not extent.is_const:
-            best.body[:0] = self._streams.prefetches(best.body, loop.variable, best.lanes)
+            steady = (best.sliding or best).body
+            steady[:0] = self._streams.prefetches(steady, loop.variable, best.lanes)
         result: Body = []
         done = index.shifted(first, -1)
         for candidate in candidates:

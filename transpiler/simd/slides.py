@@ -1,6 +1,8 @@
 """Computes only a stencil's last column. The others are its lanes, slid along from the vector before."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import batched
 from typing import NamedTuple
 
 from ..ir import build, op
@@ -11,7 +13,7 @@ from ..ir.traverse import Rewriter, find, postorder
 from ..ir.types import DType
 from ..lower.naming import describe
 from .columns import Places, regrouped
-from .isa import SLIDE, InstructionSet, Unvectorizable
+from .isa import SLIDE, InstructionSet, Pick, Unvectorizable
 from .lanes import holding
 lazy from .select import Registers, Selector
 
@@ -79,24 +81,37 @@ def sliding(body: Body, x: Variable, isa: InstructionSet, only_regroups: bool) -
     return Sliding(start, [*ahead, *stores, *carry]) if is_new else None
 
 
+def _window(picks: Sequence[Pick]) -> tuple[int, int, int]:
+    """The two sources of which these are the last slots and the first, and how many are left out."""
+    (low, skipped), (high, _) = picks[0], picks[-1]
+    if [*picks] != [(each, slot) for each in (low, high) for slot in range(len(picks))][skipped:][
+        : len(picks)
+    ]:
+        raise Unvectorizable("its lanes are dealt in a way that cannot slide")
+    return low, high, skipped
+
+
 def slide(select: Selector, node: Node) -> Registers:
-    layout, lanes = select.layout(node.type), select.arrangement.lanes
-    count = select.register_bits(node.type) // node.type.bits
-    if abs(node.value) >= lanes or len(layout[0]) < count:
+    """Each block of the result is a window on two blocks, which may first have to be moved into place."""
+    isa, layout, lanes = select.isa, select.layout(node.type), select.arrangement.lanes
+    bits = select.register_bits(node.type)
+    if abs(node.value) >= lanes or len(layout[0]) * node.type.bits < bits:
         raise Unvectorizable("its vectors are too short to slide")
-    slots = {
-        lanes * side + lane: (side * len(layout) + number, slot)
-        for side in (0, 1)
-        for number, held in enumerate(layout)
-        for slot, lane in enumerate(held)
-    }
-    sources, result = [*select(node.args[0]), *select(node.args[1])], []
+    blocks = max(bits // isa.slide_bits, 1)
+    count, sources = len(layout[0]) // blocks, [*select(node.args[0]), *select(node.args[1])]
+    order = [lanes * side + lane for side in (0, 1) for held in layout for lane in held]
+    slots = {lane: divmod(at, count) for at, lane in enumerate(order)}
+
+    def in_place(wanted: Sequence[int]) -> Node:
+        low, high, skipped = _window([divmod(block, blocks) for block in wanted])
+        return isa.slide_blocks(sources[low], sources[high], skipped) if skipped else sources[low]
+
+    result = []
     for held in layout:
-        wanted = [slots[lane + -node.value % lanes] for lane in held]
-        (low, skipped), (high, _) = wanted[0], wanted[-1]
-        if wanted != [(each, slot) for each in (low, high) for slot in range(count)][skipped:][:count]:
-            raise Unvectorizable("its lanes are dealt in a way that cannot slide")
+        picks = [slots[lane + -node.value % lanes] for lane in held]
+        lows, highs, skips = zip(*map(_window, batched(picks, count, strict=True)), strict=True)
+        skipped = skips[0]  # Every block is dealt alike.
         result.append(
-            select.isa.slide(sources[low], sources[high], node.type, skipped) if skipped else sources[low]
+            isa.slide(in_place(lows), in_place(highs), node.type, skipped) if skipped else in_place(lows)
         )
     return result

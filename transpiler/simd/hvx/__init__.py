@@ -24,13 +24,13 @@ class Hvx(InstructionSet):
     headers = ("hexagon_types.h", "hvx_hexagon_protos.h")
     splits = (Split.EVEN_ODD, Split.HALVES)
     sums_products = rounds_shifts = needs_restrict = prefers_signed = predicates_tails = True
-    widens_look_ups = slides = saturates_products = True
+    widens_look_ups = saturates_products = True
     most_unasked_lanes = 128
 
     def __init__(self, version: int, length: int) -> None:
         """`length` is in bytes."""
         self.version, self.block_bytes = version, length
-        self.least_bits = self.most_bits = self.preferred_bits = length * 8
+        self.least_bits = self.most_bits = self.preferred_bits = self.slide_bits = length * 8
         self._rows = {
             (row.name, lanes): row for row in table.ROWS if row.version <= version for lanes in row.types
         }

@@ -20,7 +20,7 @@ class Neon(InstructionSet):
     least_bits, most_bits, preferred_bits = 64, 128, 256
     splits = (Split.HALVES,)
     light_body = 32
-    slides = rounds_shifts = rounds_for_free = saturates_products = saturates_unsigned = True
+    rounds_shifts = rounds_for_free = saturates_products = saturates_unsigned = True
     sums_products = counts_steps = gathers_words = True
     stores_last = True  # Stores then pair up, and clang 19 crashes on one between the halves of a product.
 

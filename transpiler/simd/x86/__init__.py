@@ -18,6 +18,12 @@ _FEATURES = {
 }
 
 
+def _on_integers(name: str, a: Node, b: Node, control: int) -> Node:
+    """A shuffle of two registers of any lanes."""
+    kind = registers.integers(a.type.bits)
+    return registers.retyped(call(name, kind, *(registers.retyped(r, kind) for r in (a, b)), control), a.type)
+
+
 class X86(InstructionSet):
     least_bits = 128
     prefetches = gathers_words = True
@@ -102,6 +108,14 @@ class X86(InstructionSet):
         return (
             partial(table.add_across, source, result) if (source, result.bits) in table.ADDED_ACROSS else None
         )
+
+    def slide(self, low: Node, high: Node, lanes: DType, skipped: int) -> Node:
+        return _on_integers("alignr_epi8", high, low, skipped * lanes.bytes)
+
+    def slide_blocks(self, low: Node, high: Node, skipped: int) -> Node:
+        if low.type.bits == 256:
+            return _on_integers("permute2x128_si256", low, high, 0x21)
+        return _on_integers("alignr_epi64", high, low, 2 * skipped)
 
     def permute(self, element: DType, bits: int, length: int) -> Permute | None:
         return lookups.permute(element, bits, self.level)
