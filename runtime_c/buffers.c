@@ -39,33 +39,21 @@ static void tp_propose(halide_buffer_t *buffer, int d, int64_t min, int64_t max,
     dim->stride = stride ? stride : d ? (int32_t)((int64_t)dim[-1].stride * dim[-1].extent) : 1;
 }
 
-/* The addresses of a buffer's first byte and of the one after its last. Both are 0 if it has none. */
-static inline void tp_edges(const halide_buffer_t *buffer, uintptr_t edges[2]) {
-    const uintptr_t host = (uintptr_t)buffer->host, size = (buffer->type.bits + 7u) / 8;
-    uintptr_t before = 0, after = 1;
-    bool is_empty = !host;
+/* The address of a buffer's first byte, or of the one after its last. Both are 0 if it has none. */
+static uintptr_t tp_edge(const halide_buffer_t *buffer, bool end) {
+    uintptr_t offset = end;
     for (int d = 0; d < buffer->dimensions; d++) {
         const halide_dimension_t dim = buffer->dim[d];
-        const uintptr_t reach = (uintptr_t)dim.stride * (uintptr_t)(dim.extent - 1);
-        is_empty |= dim.extent == 0;
-        before += dim.stride < 0 ? reach : 0;
-        after += dim.stride < 0 ? 0 : reach;
+        if (dim.extent == 0) return 0;
+        if ((dim.stride > 0) == end) offset += (uintptr_t)dim.stride * (uintptr_t)(dim.extent - 1);
     }
-    edges[0] = is_empty ? 0 : host + before * size;
-    edges[1] = is_empty ? 0 : host + after * size;
-}
-
-static bool tp_overlap_on_host(const halide_buffer_t *a, const halide_buffer_t *b) {
-    uintptr_t of_a[2], of_b[2];
-    tp_edges(a, of_a);
-    tp_edges(b, of_b);
-    return of_a[0] < of_b[1] && of_b[0] < of_a[1];
+    return buffer->host ? (uintptr_t)buffer->host + offset * ((buffer->type.bits + 7u) / 8) : 0;
 }
 
 static inline int32_t tp_last(halide_dimension_t dim) { return dim.min + (dim.extent - 1); }
 
 static bool tp_overlap(const halide_buffer_t *a, const halide_buffer_t *b) {
-    return tp_overlap_on_host(a, b);
+    return tp_edge(a, false) < tp_edge(b, true) && tp_edge(b, false) < tp_edge(a, true);
 }
 
 static int64_t tp_count(const halide_buffer_t *buffer) {

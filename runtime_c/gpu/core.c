@@ -388,5 +388,5 @@ static bool tp_overlap(const halide_buffer_t *a, const halide_buffer_t *b) {
         const uint64_t a_start = tp_memory_of(a)->offset - a_before, b_start = tp_memory_of(b)->offset - b_before;
         return a_start < b_start + b_span && b_start < a_start + a_span;
     }
-    return tp_overlap_on_host(a, b);
+    return tp_edge(a, false) < tp_edge(b, true) && tp_edge(b, false) < tp_edge(a, true);
 }

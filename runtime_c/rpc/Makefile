@@ -16,7 +16,7 @@ HOST_CFLAGS ?= -O2
 # These passes of LLVM 19 give some loops wrong results. Each is turned off if the compiler has it.
 DSP_FAULTS ?= @FAULTS@
 DSP_FIXES ?= $(foreach option,$(DSP_FAULTS),$(shell \
-	$(DSP_CC) -mllvm $(option) -fsyntax-only -xc /dev/null 2>/dev/null && echo -mllvm $(option)))
+	$(DSP_CC) -mllvm $(option) -fsyntax-only -xc /dev/null -xnone 2>/dev/null && echo -mllvm $(option)))
 
 @NAME@: lib@NAME@_host.a lib@NAME@_rpc_skel.so
 .PHONY: @NAME@

@@ -66,7 +66,7 @@ def test_a_command_measures_it_and_may_fail(tmp_path):
     script = tmp_path / "on board.py"
     script.write_text(
         "import sys; text = open(sys.argv[1] + '/f.c').read()\n"
-        "assert 'split(y, strip, y, 16)' not in text; print('took', len(text), 'us')"
+        "assert 'split(y, strip, y, 16)' not in text; print('took', 9 - ('(x, 8)' in text), 'us')"
     )
     result = chain(1)[0][-1].autotune(
         30, "arm-32-linux", 2, sizes=[16, 64], command=[sys.executable, script], name="f", progress=False

@@ -40,7 +40,8 @@ def offloaded(folder, output, arguments, runs):
         **{"HOST_AR": "llvm-ar-19", "SDK_INCLUDES": f"-I'{SDK}'", "DSP_CFLAGS": f"-O2 {WARNINGS}"},
         "HOST_CFLAGS": f"-O1 {WARNINGS}",
     }
-    command("make", "-f", "pipeline.mk", *map("=".join, settings.items()), cwd=folder)
+    log = command("make", "-f", "pipeline.mk", *map("=".join, settings.items()), cwd=folder)
+    assert "-mllvm -disable-hsdr" in log
     linked = ("shim.c", DRIVER, "libpipeline_host.a", "-static", "-fuse-ld=lld", "-lm")
     command(*host_cc, *linked, "-o", "program", cwd=folder)
     return run_program(folder / "program", runs, "qemu-aarch64")

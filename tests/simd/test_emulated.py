@@ -12,6 +12,8 @@ from tests.emit.driving import DRIVER, run_program, write_c, write_shim
 from tests.simd.support import c_source, edge_values
 from tests.support import AARCH64, ARMV7, CLANG, DOTPROD, EMULATED, HVX, HVX_V62, STRICT, command
 from transpiler.native import cross
+from transpiler.simd.targets import instruction_set
+from transpiler.target_host import describe
 
 x, y, c = hl.vars("x y c")
 
@@ -167,7 +169,11 @@ def test_a_short_row_takes_a_predicated_vector():
     ("target", "value", "reason"),
     [
         (HVX, lambda i: hl.u8(i[x] * 0.7), "the loop over x, since HVX has no float32 lanes"),
-        (HVX, lambda i: i[x] / i[x + 1], "the division of uint8, since HVX has no instruction for it"),
+        (
+            HVX,
+            lambda i: hl.u8(hl.popcount(hl.u64(i[x]) << 50)),
+            "the conversion to uint8 of uint64, since HVX",
+        ),
         (ARMV7, lambda i: hl.sqrt(hl.f32(i[x])), "the square root of float32, since NEON has no instruction"),
         (AARCH64, lambda i: i[hl.i32(i[x]) * 77], "reading image, since its lanes lie apart"),
     ],
@@ -178,6 +184,55 @@ def test_what_stays_scalar_is_explained(target, value, reason, tmp_path):
     f.vectorize(x, 128)
     assert f"Scalar: {reason}" in repr(f.explain(target))
     assert f"Scalar: {reason}" in c_source(f, tmp_path, target)
+
+
+def test_weights_leave_the_loop_over_tiles(tmp_path):
+    samples, taps = (hl.ImageParam(hl.Int(16), 1, name) for name in ("samples", "taps"))
+    f, total, r = hl.Func("f"), hl.Func("total"), hl.RDom([(0, 4)])
+    total[x] += hl.i32(samples[x + r]) * taps[r]
+    f[x] = total[x] >> 3
+    total.compute_at(f.vectorize(x, 8), x).vectorize(x).update().vectorize(x).unroll(r)
+    text = c_source(f, tmp_path, AARCH64)
+    assert text.index("vdup_n_s16(taps[") < text.index("for (int64_t xo")
+
+
+@pytest.mark.parametrize("target", [AARCH64, ARMV7])
+def test_vector_math_agrees_with_numpy(target, rng):
+    data, f = rng.uniform(0.01, 9, 301).astype(np.float32), hl.Func("f")
+    names = ("exp", "log", "sin", "cos", "tanh", "atan", "sqrt", "floor")
+    f[x] = [getattr(hl, name)(hl.Buffer(data)[x]) for name in names]
+    for name, actual in zip(names, f.vectorize(x, 4).realize([301], hl.Target(target)), strict=True):
+        np.testing.assert_allclose(actual, getattr(np, name)(data.astype(float)), 5e-7, err_msg=name)
+
+
+def test_an_arm_machine_gets_neon():
+    host = hl.Target(describe("aarch64", 64, "linux", {"NEON"}, {}))
+    assert instruction_set(host).name == "NEON"
+
+
+def test_code_for_v68_is_emulated():
+    f = hl.Func("f")
+    f[x] = x * 3
+    result = f.vectorize(x, 32).realize([70], hl.Target("hexagon-32-qurt-hvx-hvx_v68"))
+    np.testing.assert_array_equal(result, np.arange(70) * 3)
+
+
+@pytest.mark.parametrize("name", ["size", "scratch"])
+def test_no_name_hides_one_that_the_code_needs(name, tmp_path):
+    f, image, target = hl.Func("f"), hl.ImageParam(hl.UInt(8), 1, "HVX_Vector"), hl.Target(HVX)
+    f[x] = image[x] * image[x]
+    f.vectorize(x, 128).compile_to_c(tmp_path / "f.c", [image], name, target)
+    assert command(*cross.clang_for(target, CLANG), *STRICT, "-fsyntax-only", "f.c", cwd=tmp_path) == ""
+
+
+def test_hvx_loops_are_left_free_to_overlap():
+    """Two loads and a store take three packets, and the arithmetic fits beside them."""
+    a, b = (hl.Buffer(np.zeros(128 * 40, np.uint8)) for _ in "ab")
+    f = hl.Func("f")
+    f[x] = hl.select(hl.absd(a[x], b[x]) > 20, hl.u8(255), hl.u8(3))
+    f.vectorize(x, 128)
+    short, long = (f.emulate([128 * count], HVX) for count in (20, 40))
+    assert long.instructions - short.instructions <= 3 * 20
 
 
 def test_a_product_of_narrowed_channels_can_be_scattered(rng, tmp_path):

@@ -19,6 +19,7 @@ from ..ir.stmt import (
     Print,
     Return,
     Run,
+    Stmt,
     Store,
     Subroutine,
     VectorStore,
@@ -37,6 +38,7 @@ from .unroll import instantiate
 # Waking the other threads costs about as much as this many operations.
 _LEAST_SHARED_WORK = 30_000
 _CALL_WORK = 20  # such as a vector exp
+_LEAST_OVERLAPPED = 4  # iterations of a loop, for the compiler to gain by overlapping them
 
 
 def merge_parallel_loops(body: Body) -> Body:
@@ -107,23 +109,28 @@ def _work(body: Body, known: dict[Variable, Node], outside: set[Variable]) -> No
     return total
 
 
-def _is_row_loop(loop: For) -> bool:
-    inner = [*walk(loop.body)]
-    assigned = {stmt.variable for stmt in inner if isinstance(stmt, Assign)}
-    return (
-        loop.step == 1
-        and not loop.skip
-        and assigned <= declared_by(loop.body)
-        and any(isinstance(stmt, For) for stmt in inner)
-        and any(isinstance(stmt, VectorStore) for stmt in inner)
-        and not any(isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL for stmt in inner)
-    )
+def _stores_vectors(loop: Stmt) -> bool:
+    if not isinstance(loop, For) or not any(isinstance(stmt, VectorStore) for stmt in walk(loop.body)):
+        return False
+    count = index.extent(loop.lo, loop.hi)
+    return any(isinstance(stmt, For) for stmt in walk(loop.body)) or count.hi > _LEAST_OVERLAPPED * loop.step
+
+
+def _own_function(stmt: Stmt) -> For | None:
+    """Its loop of vectors, if it is one or a test around one, and changes no variable from outside."""
+    loop = next(filter(_stores_vectors, stmt.then if isinstance(stmt, If) else [stmt]), None)
+    if not isinstance(loop, For) or loop.skip or (loop is not stmt and loop.step == 1):
+        return None
+    inner = [*walk([stmt])]
+    is_serial = not any(isinstance(s, For) and s.kind is LoopKind.PARALLEL for s in inner)
+    assigned = {s.variable for s in inner if isinstance(s, Assign)}
+    return loop if is_serial and assigned <= declared_by([stmt]) else None
 
 
 class Outliner:
     """`extra` are variables that the emitter's own code refers to where a task fails or prints.
 
-    With `restricts`, loops over rows of vectors get a function too: only parameters can be restrict.
+    With `restricts`, loops of vectors get a function too: only parameters can be restrict.
     """
 
     def __init__(self, threads: Node, extra: list[Variable], restricts: bool) -> None:
@@ -134,19 +141,19 @@ class Outliner:
     def body(self, body: Body) -> Body:
         result: Body = []
         for stmt in body:
-            if isinstance(stmt, For) and (
-                stmt.kind is LoopKind.PARALLEL or (self._restricts and _is_row_loop(stmt))
-            ):
-                owner = stmt.variable.owner
+            is_parallel = isinstance(stmt, For) and stmt.kind is LoopKind.PARALLEL
+            loop = stmt if is_parallel else _own_function(stmt) if self._restricts else None
+            if isinstance(loop, For):
+                owner = loop.variable.owner
                 above = (s for s in result[::-1] if isinstance(s, Comment) and s.func == owner)
-                result.append(self._outline(stmt, next(above, Comment(owner, func=owner))))
+                result.append(self._outline(stmt, loop, next(above, Comment(owner, func=owner))))
             else:
                 result.append(stmt.changed(body=self.body))
         return result
 
-    def _outline(self, loop: For, stage: Comment) -> Run:
-        free, is_parallel = free_in([loop]) - {WORLD}, loop.kind is LoopKind.PARALLEL
-        body = without_dead_code(without_threads(loop.body if is_parallel else [loop]))
+    def _outline(self, whole: Stmt, loop: For, stage: Comment) -> Run:
+        free, is_parallel = free_in([whole]) - {WORLD}, loop.kind is LoopKind.PARALLEL
+        body = without_dead_code(without_threads(loop.body if is_parallel else [whole]))
         can_fail = any(isinstance(stmt, Check) for stmt in walk(body))
         used = free_in(body) & free
         order = dict.fromkeys(
@@ -157,7 +164,7 @@ class Outliner:
         shared = sorted(order, key=lambda v: (not is_pointer(v), v.name))
         what = "One iteration of the parallel loop" if is_parallel else "The loop"
         task = Subroutine(
-            f"{loop.variable.owner}_{'task' if is_parallel else 'rows'}",
+            f"{loop.variable.owner}_{'task' if is_parallel else 'loop'}",
             [loop.variable] * is_parallel + shared,
             body + [Return(build.const(I32, 0))] * can_fail,
             I32 if can_fail else None,

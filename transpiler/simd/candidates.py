@@ -20,7 +20,6 @@ from .select import Selector
 from .slides import sliding
 from .statements import VectorBody, narrowed, varying_in
 
-_WORTH_SLIDING, _WORTH_REGROUPING = 0.9, 1.001  # of the plain cost
 _LANE_COST = 2  # against 1 for an instruction
 
 
@@ -92,7 +91,7 @@ class Row:
             varying = {x, *declared_by(found.start + found.body)}
             row = Row(self._loop, found.body, None, varying, self._functions, found.start)
             slid = row.cheapest(plain.lanes, 1)
-            is_cheaper = slid.cost <= plain.cost * (_WORTH_REGROUPING if has_blocks else _WORTH_SLIDING)
+            is_cheaper = round(slid.cost / plain.cost, 3) <= (1 if has_blocks else isa.worth_sliding)
             if is_cheaper and not slid.lane_loops and not slid.conditions:
                 return replace(plain, sliding=slid)
         return plain

@@ -103,6 +103,7 @@ class InstructionSet(abc.ABC):
     prefers_signed = False  # whether more can be done with signed lanes, from 16 bits up
     counts_steps = False  # whether its addresses come cheaper in a loop that counts steps of one size
     slide_bits = 128
+    worth_sliding = 0.9  # the most that a body which slides may cost, as a share of the plain one
     light_body = 0  # a vector body that costs no more than this is doubled, to halve the loop's own share
     stores_last = False  # whether all of a wide value's registers are computed before any is stored
     needs_restrict = False  # whether the C compiler must move loads past stores to keep it busy

@@ -26,6 +26,7 @@ def _on_integers(name: str, a: Node, b: Node, control: int) -> Node:
 
 class X86(InstructionSet):
     least_bits = 128
+    worth_sliding = 0.8  # Fewer of its units shuffle than load.
     prefetches = gathers_words = True
 
     def __init__(self, level: Level, extensions: Sequence[str]) -> None:
