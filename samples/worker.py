@@ -56,15 +56,16 @@ class Worker:
         timeout: float = TIMEOUT_SECONDS,
         module: str = "",
     ) -> None:
-        self.name, self._timeout, self._python = name, timeout, python_for(module or name)
+        self.name, self._timeout, self._module = name, timeout, module or name
         self._create, self._environment = create, environment
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
+        python = python_for(self._module)
         near, far = socket.socketpair()
         with far:
             process = subprocess.Popen(
-                [self._python, "-c", f"from samples.worker import serve; serve({far.fileno()})"],
+                [python, "-c", f"from samples.worker import serve; serve({far.fileno()})"],
                 cwd=CHECKOUT,
                 env=os.environ | self._environment,
                 pass_fds=[far.fileno()],
