@@ -90,3 +90,19 @@ def test_compute_with_a_func_that_only_another_stage_reads():
     g.compute_at(f, x)
     h.compute_at(f, x).compute_with(g, x)
     same(run(f, 5), np.arange(5) * (np.arange(5) + 7))
+
+
+@pytest.mark.parametrize("place", [lambda r: r / 2, lambda r: 9 - (r + 1) / 2, lambda r: r / 2 * 3 + r / 4])
+def test_a_factored_split_reads_no_further_through_a_division(place):
+    places = [int(hl.evaluate(place(hl.i32(i)))) for i in range(6)]
+    data, f, partial = (
+        np.arange(min(places), max(places) + 1, dtype=np.int32),
+        hl.Func("f"),
+        hl.Var("partial"),
+    )
+    image, r = hl.Buffer(data), hl.RDom([(0, hl.Param(hl.Int(32), "count", 6))])
+    image.set_min([min(places)])
+    outer, inner = hl.RVar("outer"), hl.RVar("inner")
+    f[()] += image[place(r.x)]
+    f.update().split(r.x, outer, inner, 4).rfactor(outer, partial)
+    assert f.realize()[()] == sum(places)

@@ -6,7 +6,7 @@ is sized for a whole loop therefore holds what any one iteration touches.
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from ..ir import build, index, op
 from ..ir.node import Node, Variable
@@ -171,15 +171,46 @@ class Intervals:
     def _limited(self, node: Node) -> Interval:
         """A condition on several variables together, which no box can express, may still bound their sum."""
         lo, hi = self._integers[node] = self._sum(node)  # It stands in if a condition mentions the node.
+        for margin, times in self._margins_in(node):
+            rest = self._sum(index.combine(((node, 1), (margin, -times))))
+            lo, hi = (index.maximum(lo, rest[0]), hi) if times > 0 else (lo, index.minimum(hi, rest[1]))
+        for least, most in self._as_quotients(node) if self._margins else ():
+            lo, hi = index.maximum(lo, least), index.minimum(hi, most)
+        return lo, hi
+
+    def _margins_in(self, node: Node) -> Iterator[tuple[Node, int]]:
+        """Those that share several terms with a sum, and how many times it holds each."""
         scales = index.decompose(node)[1]
         for margin in self._margins:
             terms = index.decompose(margin)[1]
             shared = [atom for atom in terms if atom in scales and not atom.free.isdisjoint(self.box)]
             if len(shared) > 1 and scales[shared[0]] % terms[shared[0]] == 0:
-                times = scales[shared[0]] // terms[shared[0]]
-                rest = self._sum(index.combine(((node, 1), (margin, -times))))
-                lo, hi = (index.maximum(lo, rest[0]), hi) if times > 0 else (lo, index.minimum(hi, rest[1]))
-        return lo, hi
+                yield margin, scales[shared[0]] // terms[shared[0]]
+
+    def _as_quotients(self, node: Node) -> Iterator[Interval]:
+        """`(4 * a + b) / 2` is held as `2 * a + b / 2`, where a condition on `4 * a + b` would be missed."""
+        for atom, scale in index.decompose(node)[1].items():
+            for taken in self._taken_from(atom) if atom.op == op.DIV and atom.args[1].is_const else ():
+                whole = index.add(atom.args[0], index.mul(taken, atom.args[1]))
+                if _is_safe(whole):
+                    lo, hi = [_divided(end, atom.args[1]) for end in self(whole)][:: 1 if scale > 0 else -1]
+                    rest = self._sum(index.combine(((node, 1), (atom, -scale), (taken, -scale))))
+                    yield (
+                        index.add(index.scaled(lo, scale), rest[0]),
+                        index.add(index.scaled(hi, scale), rest[1]),
+                    )
+
+    def _taken_from(self, quotient: Node) -> Iterator[Node]:
+        """The terms that may have left a quotient whose numerator was a multiple of a margin."""
+        kept, divisor = index.decompose(quotient.args[0])[1], quotient.args[1].value
+        for margin in self._margins:
+            terms = {a: k for a, k in index.decompose(margin)[1].items() if not a.free.isdisjoint(self.box)}
+            shared = next((atom for atom in terms if atom in kept), None)
+            if shared is None or kept[shared] % terms[shared] or any(a.op == op.DIV for a in terms):
+                continue
+            missing = {a: k * kept[shared] // terms[shared] for a, k in terms.items() if a not in kept}
+            if missing and not any(k % divisor for k in missing.values()):
+                yield index.combine((a, k // divisor) for a, k in missing.items())
 
     def _product(self, a: Interval, b: Interval) -> Interval:
         if a[0] is a[1] and b[0] is not b[1]:
